@@ -95,6 +95,7 @@ prior:
   seed: 0                     # of the initial weights and the order of batches
   device: auto                # auto (CUDA if there is one), cpu, cuda or cuda:N
   mixed_precision: true       # train in bfloat16 where the processor has it
+  cuda_graphs: false          # replay each step on a GPU as one graph; see docs/scale.md
 
 # How the prior is adapted to each campaign.
 customize:

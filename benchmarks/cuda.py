@@ -19,7 +19,7 @@ CHECKED_STEPS, TOLERANCE = 3, 0.01
 
 
 def train(trainer, events, size):
-    losses = [trainer.step(events.batch(rows), events.label[rows]) for rows in chunks(np.arange(len(events)), size)]
+    losses = [trainer.step(rows) for rows in chunks(np.arange(len(events)), size)]
     return float(losses[-1])
 
 

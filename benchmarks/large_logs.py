@@ -31,14 +31,29 @@ def write_tencent(folder, events, users, campaigns=173):
     parquet.write_table(pa.table(rows), folder / "events.parquet")
 
 
+def write_campaigns(folder, events, campaigns):
+    """A log with the simulator's ids alone and a few fields, whose campaigns have long-tailed sizes and tastes."""
+    random, users = np.random.default_rng(0), events // 10
+    table = {name: random.integers(size, size=users) for name, size in {"age": 8, "gender": 2, "region": 50}.items()}
+    parquet.write_table(pa.table({"user_id": np.arange(users), **table}), folder / "users.parquet")
+    ads = {"campaign_id": np.arange(campaigns), "advertiser": log_uniform(random, campaigns // 10, campaigns)}
+    parquet.write_table(pa.table({"ad_id": np.arange(campaigns), **ads}), folder / "ads.parquet")
+    share = random.lognormal(0, 1, campaigns)
+    ad = np.r_[np.arange(campaigns), random.choice(campaigns, events - campaigns, p=share / share.sum())]
+    user, time = random.integers(users, size=events), 1_700_000_000 + random.integers(28 * 86_400, size=events)
+    logit = random.normal(-3.2, 0.4, users)[user] + random.normal(0, 0.7, (8, campaigns))[table["age"][user], ad]
+    label = (random.logistic(size=events) < logit).astype(np.int8)
+    rows = {"ad_id": ad, "user_id": user, "time": time, "click": label}
+    parquet.write_table(pa.table(rows), folder / "events.parquet")
+
+
 def write_avazu(path, events):
     """Avazu's columns, with long-tailed ids of eight or more digits."""
-    ids, label = SHAPES["large"].rows(events)
     with path.open("wb") as file:
         for start in range(0, events, CHUNK_ROWS):
             rows = np.arange(start, min(start + CHUNK_ROWS, events))
-            hour = rows * 240 // events
-            columns = {"id": rows, "click": label[rows], "hour": 14102100 + hour // 24 * 100 + hour % 24}
+            (ids, label), hour = SHAPES["large"].rows(len(rows), start), rows * 240 // events
+            columns = {"id": rows, "click": label, "hour": 14102100 + hour // 24 * 100 + hour % 24}
             for name, column in zip(AVAZU_FIELDS, ids, strict=False):
-                columns[name] = pc.cast(pa.array(column[rows] * 2_654_435_761 % 2**32 + 10**7), pa.string())
+                columns[name] = pc.cast(pa.array(column * 2_654_435_761 % 2**32 + 10**7), pa.string())
             csv.write_csv(pa.table(columns), file, csv.WriteOptions(include_header=not start, quoting_style="none"))

@@ -19,12 +19,12 @@ class Shape:
     sizes: tuple[int, ...]
     batch_size: int
 
-    def rows(self, count):
-        """Ids [fields, rows], and labels that follow single ids and pairs of fields."""
-        random = np.random.default_rng(0)
+    def rows(self, count, seed=0):
+        """Ids [fields, rows], and labels that follow single ids and pairs of fields, whatever the seed."""
+        effects, random = np.random.default_rng(0), np.random.default_rng([1, seed])
         ids = np.stack([log_uniform(random, size, count) for size in self.sizes])
         own, paired = (
-            [random.normal(0, spread, size)[column] for size, column in zip(self.sizes, ids, strict=True)]
+            [effects.normal(0, spread, size)[column] for size, column in zip(self.sizes, ids, strict=True)]
             for spread in (0.3, 0.6)
         )
         logit = sum(own) + sum(first * second for first, second in zip(paired[::2], paired[1::2], strict=False))

@@ -13,7 +13,7 @@ from lookalike.training import prior
 from lookalike.training.trainer import Trainer
 
 
-def trainer_for(name, shape, ids, label, **changes):
+def trainer_for(name, shape, ids, label, portable=False, **changes):
     """Every id has a row of the table, as in the peers, however rare it is."""
     fields = tuple(Field("user" if number < len(ids) // 2 else "ad", f"f{number}") for number in range(len(ids)))
     own = {field.name: Column(column.astype(np.int32) + MISSING) for field, column in zip(fields, ids, strict=True)}
@@ -24,7 +24,8 @@ def trainer_for(name, shape, ids, label, **changes):
     )  # fmt: skip
     model = prior.untrained(events, np.arange(shape.batch_size), settings)
     keys, counts = Embedding.select([np.ones(size + MISSING) for size in shape.sizes], 1)
-    return Trainer(model.create(settings, model.shape, keys, counts, model.offset), settings, shape.batch_size), events
+    model = model.create(settings, model.shape, keys, counts, model.offset)
+    return Trainer(model, events, np.arange(len(label)), settings, shape.batch_size, portable=portable), events
 
 
 def main(precision, name, shape, steps):
@@ -32,7 +33,7 @@ def main(precision, name, shape, steps):
         mixed, index = precision == "mixed", np.arange(len(label))
         trainer, events = trainer_for(name, SHAPES[shape], ids, label, device="cpu", mixed_precision=mixed)
         return (
-            lambda rows: trainer.step(events.batch(index[rows]), label[rows]),
+            lambda rows: trainer.step(index[rows]),
             lambda rows: trainer.model.logits(events, index[rows]),
         )
 

@@ -7,9 +7,11 @@ import sys
 import time
 from pathlib import Path
 
-from lookalike.pipeline.worker import KEEP_FREED_MEMORY
+from lookalike.core.memory import KEPT_BYTES, LARGEST_REUSED_BYTES
 
 PEERS_PYTHON = Path(__file__).parents[1] / ".venv-peers/bin/python"
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(LARGEST_REUSED_BYTES), "MALLOC_TRIM_THRESHOLD_": str(KEPT_BYTES)}
+"""The peers get the allocator's settings that Lookalike makes for itself."""
 
 
 def header(*titles):

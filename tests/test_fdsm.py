@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 from benchmarks.plain import PlainFDSM, padded
+from lookalike.core.rows import KERNEL_VALUES
 from lookalike.core.settings import PriorSettings
-from lookalike.models.embedding import KERNEL_VALUES
 from lookalike.models.fdsm import mean_of_sigmoids
 from lookalike.models.layers import Side
 from lookalike.training.prior import untrained

@@ -84,7 +84,10 @@ def test_self_attention(e):
     layer = interactions.SelfAttention(DIM)
     query, key, value, residual = (e @ weight.t() for weight in layer.project.weight.chunk(4))
     heads = [(query[..., h] @ key[..., h].mT / 2**0.5).softmax(2) @ value[..., h] for h in (slice(0, 2), slice(2, 4))]
-    close(layer(e), (torch.cat(heads, 2) + residual).relu())
+    plain = (torch.cat(heads, 2) + residual).relu()
+    close(layer(e), plain)
+    close(*(torch.autograd.grad(result.square().sum(), layer.project.weight)[0] for result in (layer(e), plain)))
+    assert layer(1000 * e).isfinite().all()
 
 
 def test_field_pair_matrices(e):

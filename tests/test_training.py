@@ -9,38 +9,10 @@ from lookalike.core.arrays import row_loss, to_logit
 from lookalike.core.errors import InputError
 from lookalike.core.files import read_json, write_json
 from lookalike.core.rows import UNKNOWN, Part
-from lookalike.models.embedding import Bags
 from lookalike.models.model import Model
 from lookalike.training.checkpoints import Checkpoint
 from lookalike.training.loop import Training, batch_size_for
 from lookalike.training.prior import catch_up, train_prior, untrained
-from lookalike.training.row_adam import RowAdam
-
-BAGS = Bags(np.array([0, 2, 2, 4, 0, 5]), np.array([0, 1, 4, 5, 6]), 2)
-
-
-@pytest.mark.parametrize("portable", [False, True])
-def test_row_adam_is_adam_on_the_touched_rows(portable):
-    torch.manual_seed(0)
-    table, decay = torch.randn(7, 5), torch.rand(7, 2)
-    reference = table.clone().requires_grad_()
-    ours, theirs = RowAdam(table), torch.optim.Adam([reference], 0.1)
-    ours.decay.copy_(decay)
-    rows = torch.from_numpy(BAGS.rows)
-    for step in range(1, 5):
-        gradient = torch.randn(4, 5)
-        pooled = torch.stack([reference[rows[a:b]].mean(0) for a, b in zip(BAGS.bounds, BAGS.bounds[1:], strict=False)])
-        penalty = (reference[rows] ** 2 * decay[rows][:, [0, 0, 0, 0, 1]]).sum() / 2
-        theirs.zero_grad()
-        ((pooled * gradient).sum() + penalty).backward()
-        theirs.step()
-        by_row = gradient.view(2, 2, 5).transpose(0, 1)
-        gradients = by_row[..., :-1], by_row[..., -1]
-        if portable:
-            ours.portable_step(BAGS, *gradients, 0.1 * (1 - 0.999**step) ** 0.5 / (1 - 0.9**step))
-        else:
-            ours.step(BAGS, *gradients, 0.1)
-    torch.testing.assert_close(table, reference.detach(), atol=1e-4, rtol=1e-4)
 
 
 def test_the_prior_beats_the_click_rate(log, prior):

@@ -15,11 +15,16 @@ MISSING = 1
 """The code of an empty cell. Real values start at 2."""
 
 CODE_BITS, FIELD_BITS = 30, 10
+KERNEL_VALUES = 2000
+"""Fewer values do not repay loading a compiled kernel."""
 
 
 @dataclass(frozen=True)
 class Column:
-    """One code per row or, with `bounds`, one or more: row i has codes[bounds[i]:bounds[i + 1]]."""
+    """One code per row or, with `bounds`, one or more: row i has codes[bounds[i]:bounds[i + 1]].
+
+    Codes may be stored in fewer bytes, and are taken as int32.
+    """
 
     codes: Array
     bounds: Array | None = None
@@ -33,11 +38,21 @@ class Column:
 
     def take(self, index: Array) -> "Column":
         if self.bounds is None:
-            return Column(self.codes.take(index))
+            return Column(self.codes.take(index).astype(np.int32, copy=False))
         starts = self.bounds.take(index)
         lengths = self.bounds.take(index + 1) - starts
         bounds = bounds_of(lengths)
+        if bounds[-1] >= KERNEL_VALUES:
+            from lookalike.core.lists import take_runs
+
+            return Column(take_runs(self.codes, starts, bounds), bounds)
         return Column(self.codes.take(np.repeat(starts - bounds[:-1], lengths) + np.arange(bounds[-1])), bounds)
+
+    def narrowed(self) -> "Column":
+        """In the fewest bytes, if it holds no lists."""
+        highest = int(self.codes.max(initial=0))
+        fits = self.bounds is None and highest < 1 << 16
+        return Column(self.codes.astype(np.min_scalar_type(highest))) if fits else self
 
     def spread(self, per_row: Array) -> Array:
         """Repeats each row's number once for each of its codes."""
@@ -85,7 +100,8 @@ class Rows:
 
     def column(self, name: str, index: Array | None = None) -> Column:
         if name in self.own:
-            return self.own[name] if index is None else self.own[name].take(index)
+            own = self.own[name]
+            return Column(own.codes.astype(np.int32, copy=False), own.bounds) if index is None else own.take(index)
         key = self.schema.key(self.schema.by_name[name].side)
         assert key is not None
         return self.tables[name].take(self.column(key, index).codes)

@@ -158,6 +158,7 @@ class PriorSettings(Section):
     seed: int = setting(0, "of the initial weights and the order of batches", 0)
     device: str = setting("auto", "auto (CUDA if there is one), cpu, cuda or cuda:N")
     mixed_precision: bool = setting(True, "train in bfloat16 where the processor has it")
+    cuda_graphs: bool = setting(False, "replay each step on a GPU as one graph; see docs/scale.md")
 
     def __post_init__(self) -> None:
         super().__post_init__()

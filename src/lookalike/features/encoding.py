@@ -76,7 +76,9 @@ def _fit_bins(catalog: Catalog, tables: Tables, rows: Array, time: Array, count:
 
 def _encoded(catalog: Catalog, tables: Tables, ordered: Ordered) -> tuple[Catalog, Events]:
     events = tables["events"]
-    own = {name: catalog.encode_column(name, events).take(ordered.rows) for name in catalog.fields_in(events)}
+    own = {
+        name: catalog.encode_column(name, events).take(ordered.rows).narrowed() for name in catalog.fields_in(events)
+    }
     catalog = with_side_tables(catalog, own, tables)
     own |= dated_fields(catalog, own, ordered.time, tables)
     return catalog, Events(catalog.schema, own, catalog.tables, ordered.label, ordered.time)
@@ -116,5 +118,5 @@ def appended(first: Events, second: Events) -> Events:
     """`second` was encoded later, with a catalog that grew from the first's."""
     first = replace(first, tables=second.tables)
     names = first.own.keys() | second.own.keys()
-    own = {name: Column.concatenate([first.column(name), second.column(name)]) for name in names}
+    own = {name: Column.concatenate([first.column(name), second.column(name)]).narrowed() for name in names}
     return Events(first.schema, own, first.tables, np.r_[first.label, second.label], np.r_[first.time, second.time])

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 _samples: ContextVar[int] = ContextVar("samples", default=0)
 
@@ -44,6 +45,8 @@ class Dropout(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if self.rate and self.training:
+            if not x.is_cpu:
+                return functional.dropout(x, self.rate)
             # Drawing a mask would cost more than the layer; a window that jumps around a fixed one serves as well.
             size = 2 << x.numel().bit_length()
             self.calls += 1

@@ -1,20 +1,18 @@
 """One table of vectors for all fields."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cache, cached_property
 from typing import NamedTuple
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from lookalike.core.arrays import Array, bounds_of
-from lookalike.core.rows import CODE_BITS, UNKNOWN, Batch, value_keys
+from lookalike.core.kernels import add_scaled, at, coming, kernel, prefetch
+from lookalike.core.rows import CODE_BITS, KERNEL_VALUES, UNKNOWN, Batch, value_keys
 from lookalike.models.layers import Side
-
-KERNEL_VALUES = 2000
-"""Fewer values do not repay loading the compiled kernel."""
 
 
 class Bags(NamedTuple):
@@ -71,7 +69,7 @@ class Embedding:
         maps = []
         for start, end in zip(self.starts[:-1], self.starts[1:], strict=True):
             # One entry past the highest code stays unknown; larger codes are clipped to it.
-            row_of_code = np.full(self.codes[end - 1] + 2, start, np.int64)
+            row_of_code = np.full(self.codes[end - 1] + 2, start, np.int32)
             row_of_code[self.codes[start:end]] = np.arange(start, end)
             maps.append(row_of_code)
         return maps
@@ -83,7 +81,12 @@ class Embedding:
         rows = np.concatenate([self.rows(field, column.codes) for field, column in enumerate(batch, first_field)])
         if all(column.bounds is None for column in batch):
             return Bags(rows, np.arange(len(rows) + 1), len(batch))
-        return Bags(rows, bounds_of(np.concatenate([column.lengths for column in batch])), len(batch))
+        count, before = len(batch[0]), 0
+        bounds, single = np.zeros(len(batch) * count + 1, np.int64), np.arange(1, count + 1)
+        for ends, column in zip(bounds[1:].reshape(len(batch), count), batch, strict=True):
+            np.add(single if column.bounds is None else column.bounds[1:], before, out=ends)
+            before += len(column.codes)
+        return Bags(rows, bounds, len(batch))
 
     def pool(self, bags: Bags) -> Side:
         """Each bag's mean."""
@@ -91,11 +94,11 @@ class Embedding:
         if not self.table.is_cpu or len(bags.rows) < KERNEL_VALUES:
             return self.portable_pool(bags)
         side = Side(self.table.new_empty(*shape, dim), self.table.new_empty(shape))
-        _pool_on_cpu(self.table.numpy(), bags.rows, bags.bounds, side.vectors.numpy(), side.weights.numpy())
+        _pooling(dim)(self.table.numpy(), bags.rows, bags.bounds, side.vectors.numpy(), side.weights.numpy())
         return side
 
     def portable_pool(self, bags: Bags) -> Side:
-        rows, bounds = (torch.from_numpy(array).to(self.table.device) for array in (bags.rows, bags.bounds))
+        rows, bounds = (torch.from_numpy(array).to(self.table.device).long() for array in (bags.rows, bags.bounds))
         pooled = functional.embedding_bag(rows, self.table, bounds, mode="mean", include_last_offset=True)
         pooled = pooled.view(bags.fields, bags.batch_size, self.table.shape[1]).transpose(0, 1)
         return Side(pooled[..., :-1].contiguous(), pooled[..., -1].contiguous())
@@ -109,19 +112,20 @@ class Embedding:
         return other
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def _pool_on_cpu(table: Array, rows: Array, bounds: Array, vectors: Array, weights: Array) -> None:
-    count, fields, dim = vectors.shape
-    for field in range(fields):
-        for row in range(count):
-            start, end = bounds[field * count + row], bounds[field * count + row + 1]
-            share, value = np.float32(1) / np.float32(end - start), rows[start]
-            for k in range(dim):
-                vectors[row, field, k] = share * table[value, k]
-            weight = table[value, dim]
-            for position in range(start + 1, end):
-                value = rows[position]
-                for k in range(dim):
-                    vectors[row, field, k] += share * table[value, k]
-                weight += table[value, dim]
-            weights[row, field] = share * weight
+@cache
+def _pooling(dim: int) -> Callable[..., None]:
+    @kernel
+    def pool(table: Array, rows: Array, bounds: Array, vectors: Array, weights: Array) -> None:
+        (count, fields), source, target = weights.shape, table.reshape(-1), vectors.reshape(-1)
+        for field in range(fields):
+            for row in range(count):
+                start, end = at(bounds, field * count + row), at(bounds, field * count + row + 1)
+                share, weight = np.float32(1) / np.float32(end - start), np.float32(0)
+                for position in range(start, end):
+                    prefetch(source, coming(rows, position) * (dim + 1), dim + 1)
+                    value = at(rows, position) * (dim + 1)
+                    add_scaled(target, (row * fields + field) * dim, source, value, dim, share, position == start)
+                    weight += at(source, value + dim)
+                weights[row, field] = share * weight
+
+    return pool

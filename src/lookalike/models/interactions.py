@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lookalike.models.layers import Side, in_blocks, together
+from lookalike.models.linear import Linear, linear
 
 
 class _SecondOrder(torch.autograd.Function):
@@ -118,7 +119,7 @@ class FeatureGeneration(nn.Module):
         for before, after in zip((1, *channels), channels, strict=False):
             fields = math.ceil(fields / 2)
             self.convolutions.append(nn.Conv2d(before, after, (self.KERNEL, 1), padding=(self.KERNEL // 2, 0)))
-            self.recombinations.append(nn.Linear(after * fields * dim, self.NEW_MAPS * fields * dim))
+            self.recombinations.append(Linear(after * fields * dim, self.NEW_MAPS * fields * dim))
             self.new_fields += self.NEW_MAPS * fields
 
     def forward(self, vectors: Tensor) -> Tensor:
@@ -149,14 +150,33 @@ class CrossNetwork(nn.Module):
 
     def __init__(self, width: int, layers: int, matrix: bool) -> None:
         super().__init__()
-        self.maps = nn.ModuleList(nn.Linear(width, width if matrix else 1, bias=matrix) for _ in range(layers))
+        self.maps = nn.ModuleList(Linear(width, width if matrix else 1, bias=matrix) for _ in range(layers))
         self.shifts = None if matrix else nn.Parameter(torch.zeros(layers, width))
 
     def forward(self, first: Tensor) -> Tensor:
         x = first
-        for layer, linear in enumerate(self.maps):
-            x = torch.addcmul(x if self.shifts is None else x + self.shifts[layer], first, linear(x).to(first.dtype))
+        for layer, mapping in enumerate(self.maps):
+            x = torch.addcmul(x if self.shifts is None else x + self.shifts[layer], first, mapping(x).to(first.dtype))
         return x
+
+
+class _ShortSoftmax(torch.autograd.Function):
+    """Over axis 1, in place. Limiting the scores guards against overflow for less than finding their maximum."""
+
+    LIMIT = 40.0
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor) -> Tensor:
+        scores.clamp_(-_ShortSoftmax.LIMIT, _ShortSoftmax.LIMIT).exp_()
+        ctx.mark_dirty(scores)
+        ctx.save_for_backward(scores.mul_(scores.sum(1, keepdim=True).reciprocal_()))
+        return scores
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        (weights,) = ctx.saved_tensors
+        weighted: Tensor = gradient * weights
+        return weighted.addcmul_(weights, weighted.sum(1, keepdim=True), value=-1)
 
 
 class SelfAttention(nn.Module):
@@ -168,11 +188,15 @@ class SelfAttention(nn.Module):
         self.project = nn.Linear(dim, 4 * dim, bias=False)
 
     def forward(self, vectors: Tensor) -> Tensor:
-        *attended, residual = self.project(vectors).chunk(4, 2)
-        query, key, value = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in attended)
-        with torch.autocast(vectors.device.type, enabled=False):
-            mixed = functional.scaled_dot_product_attention(query.float(), key.float(), value.float())
-        return torch.relu(mixed.transpose(1, 2).flatten(2) + residual)
+        """Torch's attention and softmax are slow for a few fields. With the projections folded into the queries and
+        the result, all heads attend to the same vectors."""
+        rows, fields, dim = vectors.shape
+        query, key, value, residual = self.project.weight.view(4, self.heads, -1, dim)
+        queries = linear(vectors, (key.mT @ query).flatten(0, 1) / math.sqrt(dim // self.heads)).view(rows, -1, dim)
+        vectors = vectors.to(queries.dtype)
+        weights = _ShortSoftmax.apply(vectors.bmm(queries.mT))  # type: ignore[no-untyped-call]
+        mixed = weights.mT.bmm(vectors).view(rows, fields, -1)
+        return (linear(mixed, torch.block_diag(*value)) + linear(vectors, residual.flatten(0, 1))).relu_()
 
 
 class SqueezeExcitation(nn.Module):

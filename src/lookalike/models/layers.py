@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from lookalike.core.schema import Schema
 from lookalike.core.settings import PriorSettings
 from lookalike.models.dropout import Dropout
+from lookalike.models.linear import Linear, convolved, convolves, linear
 
 BLOCK_ROWS = 512
 
@@ -121,8 +122,8 @@ class MLP(nn.Module):
     def __init__(self, inputs: int, settings: PriorSettings, outputs: int = 1) -> None:
         super().__init__()
         widths = [inputs, *settings.layers]
-        hidden = [(nn.Linear(n, m), nn.ReLU(inplace=True), Dropout(settings.dropout)) for n, m in pairwise(widths)]
-        self.layers = nn.Sequential(*(part for layer in hidden for part in layer), nn.Linear(widths[-1], outputs))
+        hidden = [(Linear(n, m), nn.ReLU(inplace=True), Dropout(settings.dropout)) for n, m in pairwise(widths)]
+        self.layers = nn.Sequential(*(part for layer in hidden for part in layer), Linear(widths[-1], outputs))
 
     def forward(self, *inputs: Tensor) -> Tensor:
         x = torch.cat([part.flatten(1) for part in inputs], 1) if len(inputs) > 1 else inputs[0].flatten(1)
@@ -160,7 +161,7 @@ class ParallelMLP(nn.Module):
 
     def enter(self, number: int, part: Tensor) -> Tensor:
         """What one part of the input adds to the first layer."""
-        return part @ self.first[number] if number else torch.addmm(self.first_bias, part, self.first[0])
+        return linear(part, self.first[number].t(), None if number else self.first_bias)
 
     def finish(self, x: Tensor) -> Tensor:
         """From the sum of the parts' entries, which it overwrites."""
@@ -169,7 +170,13 @@ class ParallelMLP(nn.Module):
         x = x.view(len(x), self.copies, -1).transpose(0, 1)
         for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True), 1):
             x = self.dropouts[layer - 1](x)
-            x = torch.baddbmm(bias, x, weight) if x.dim() == 3 else x @ weight + bias
+            if x.dim() > 3:
+                x = x @ weight + bias
+            elif (by_row := x.transpose(0, 1)).is_contiguous() and convolves(by_row, weight.shape[2]):
+                x = convolved(by_row.flatten(1), weight.mT.flatten(0, 1), bias.flatten(), self.copies)
+                x = x.view(len(x), self.copies, -1).transpose(0, 1)
+            else:
+                x = torch.baddbmm(bias, x, weight)
             if layer < len(self.weights) or self.last_relu:
                 x = x.relu_()
         return x

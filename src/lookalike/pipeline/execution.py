@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lookalike.core.errors import InputError, disk_full
 from lookalike.core.files import write_json, write_text
+from lookalike.core.memory import release_freed_memory
 from lookalike.pipeline import locks
 from lookalike.pipeline.bars import show_progress
 from lookalike.pipeline.context import Context
@@ -25,6 +26,7 @@ def run_stage(name: str, for_runner: bool = True) -> int:
             show_progress()
             summary = import_module(f"lookalike.pipeline.stages.{stage.module}").run(Context(workspace, stage))
             write_json(workspace / stage.summary, summary)
+        release_freed_memory()
     except InputError as error:
         write_text(workspace.local / "error.txt", str(error))
         if not for_runner:

@@ -13,8 +13,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 ADDRESS = "LOOKALIKE_WORKER"
-# glibc would hand a training step's tensors back to the system, and fault them in again at the next step.
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 
 
 @contextmanager
@@ -22,9 +20,7 @@ def started() -> Iterator[None]:
     with tempfile.TemporaryDirectory() as private:
         with socket.create_server(address := f"{private}/worker", family=socket.AF_UNIX) as listener:
             command = [sys.executable, "-P", "-m", "lookalike.pipeline", "--worker", str(listener.fileno())]
-            process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], env=KEEP_FREED_MEMORY | os.environ
-            )
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
         os.environ[ADDRESS] = address
         with process:
             try:

@@ -17,7 +17,6 @@ from lookalike.models.layers import Side
 from lookalike.models.model import SCORING_ROWS, Model
 from lookalike.scoring import uncertainty
 from lookalike.scoring.uncertainty import COLUMNS, Prediction
-from lookalike.training.adjustments import dense_shift
 from lookalike.training.customize import Customizations
 from lookalike.training.deploy import Deployed
 from lookalike.training.finetune import FinetunedModel
@@ -28,13 +27,16 @@ SAMPLED_ROWS = 256
 
 @dataclass(frozen=True)
 class Serving:
-    """All that scoring users for one campaign needs, worked out once: its ads in their contexts, and their shares."""
+    """All that scoring users for one campaign needs, worked out once.
+
+    For each of its ads, in its context: the embedded side, what it adds to the logit and its variance, and its share.
+    """
 
     campaign: int
     model: Model
-    corrections: list[Array]
-    ads: Batch
     sides: list[Side]
+    shifts: Array
+    variances: Array
     shares: Array
 
 
@@ -57,7 +59,7 @@ class Predictor:
         finetuned = np.where(np.isin(campaigns, list(self.customizations.deltas)), campaigns, -1)
         prediction = {name: np.empty(len(index)) for name in columns}
         for campaign, positions in groups(finetuned):
-            model = self.model_for(campaign)
+            model, positions = self.model_for(campaign), positions[np.argsort(campaigns[positions], kind="stable")]
             for part in track(chunks(positions, SCORING_ROWS), "Predicting" if len(positions) > 200_000 else None):
                 batch, codes = rows.batch(index[part]), campaigns[part]
                 logit = self.network_logits(model, *model.sides(model.embed(batch)))[..., None, :]
@@ -69,22 +71,19 @@ class Predictor:
         return prediction
 
     def serving(self, campaign: int, ads: Batch, shares: Array) -> Serving:
-        model, tables = self.model_for(campaign), self.customizations.adjustments.of(campaign)
-        dense, first = tables.dense(len(self.schema.fields)), model.shape.user_fields
-        embedded = model.embed(ads, first)
+        model, codes = self.model_for(campaign), np.full(len(shares), campaign)
+        embedded = model.embed(ads, first := model.shape.user_fields)
         sides = [embedded.part(ad, 1) for ad in range(len(shares))]
-        return Serving(campaign, model, dense, ads, sides, shares)
+        shifts = self.customizations.adjustments.shift(codes, ads, first)
+        return Serving(campaign, model, sides, shifts[:, None], self._variance(codes, ads, first)[:, None], shares)
 
-    def cross(self, serving: Serving, users: Batch, side: Side, columns: Sequence[str]) -> Prediction:
-        """For each user, whose fields the campaign's model embedded as `side`, over the campaign's ads."""
-        ads, shares, first = serving.ads, serving.shares, len(users)
-        by_user, by_ad = np.full(len(users[0]), serving.campaign), np.full(len(shares), serving.campaign)
+    def cross(self, serving: Serving, users: Batch, side: Side, shift: Array, columns: Sequence[str]) -> Prediction:
+        """Over the campaign's ads, for users whom its model embedded as `side` and its adjustments move by `shift`."""
         logit = np.stack([self.network_logits(serving.model, side, ad) for ad in serving.sides], -2)
-        logit = logit + dense_shift(serving.corrections, users) + dense_shift(serving.corrections, ads, first)[:, None]
-        variance = None
+        campaign, variance = np.array([serving.campaign]), None
         if self._needs_variance(columns):
-            variance = self._variance(by_user, users) + self._variance(by_ad, ads, first)[:, None]
-        return self._describe(by_ad[:1], logit, variance, shares)
+            variance = self._variance(campaign.repeat(len(shift)), users) + serving.variances
+        return self._describe(campaign, logit + shift + serving.shifts, variance, serving.shares)
 
     @torch.inference_mode()
     def network_logits(self, model: Model, user: Side, ad: Side) -> Array:

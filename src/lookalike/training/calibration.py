@@ -4,16 +4,19 @@ import numpy as np
 
 from lookalike.core.arrays import Array, compact, row_loss, sigmoid
 
-SLOPE_ERROR, SLOPE_LIMITS, NEWTON_STEPS = 0.15, (0.5, 1.5), 8
+SLOPE_ERROR, SLOPE_LIMITS, NEWTON_STEPS, CONVERGED = 0.15, (0.5, 1.5), 8, 1e-5
 OFFSET_ERROR, SURPRISE = 0.5, 2.0**2
 
 
-def _offsets(logit: Array, target: Array, group: Array) -> Array:
-    """What each group's logits need added for their probabilities to sum to the targets'."""
-    offsets = np.zeros(group.max() + 1)
+def _offsets(logit: Array, target: Array, group: Array, precision: float = 1e-12) -> Array:
+    """What each group's logits need added for their probabilities to sum to the targets'. `precision` pulls to zero."""
+    offsets = np.zeros(group.max(initial=0) + 1)
     for _ in range(NEWTON_STEPS):
         p = sigmoid(logit + offsets[group])
-        offsets += np.clip(np.bincount(group, target - p) / (np.bincount(group, p * (1 - p)) + 1e-12), -1, 1)
+        slope, curve = (np.bincount(group, values, len(offsets)) for values in (target - p, p * (1 - p)))
+        offsets += (step := np.clip((slope - precision * offsets) / (curve + precision), -1, 1))
+        if np.abs(step).max() < CONVERGED:
+            break
     return offsets
 
 
@@ -38,11 +41,8 @@ def fit_offset(slope: float, typical: Array, logit: Array, label: Array) -> floa
     """The offset that goes with `slope`: it keeps the mean probability of the `typical` logits, unless the held-out
     `logit` and `label` disagree by more than two standard errors."""
     offset = offset_for(slope * typical, sigmoid(typical).mean())
-    start, shift = slope * logit + offset, 0.0
-    for _ in range(NEWTON_STEPS):
-        p = sigmoid(start + shift)
-        step = ((label - p).sum() - shift / OFFSET_ERROR**2) / (p @ (1 - p) + 1 / OFFSET_ERROR**2)
-        shift += float(np.clip(step, -1, 1))
+    start = slope * logit + offset
+    shift = float(_offsets(start, label, np.zeros(len(label), int), 1 / OFFSET_ERROR**2)[0])
     # A likelihood ratio: by the normal approximation, one click where a twentieth is expected would be proof.
     surprise = 2 * float((row_loss(label, start) - row_loss(label, start + shift)).sum())
     return offset + shift * (1 - SURPRISE / max(surprise, SURPRISE))

@@ -8,11 +8,11 @@ prior never saw is learned like any other. Several temperaments run side by side
 from dataclasses import dataclass
 from itertools import pairwise
 
-import numba
 import numpy as np
 
 from lookalike.core.arrays import Array, bounds_of, compact, row_loss
 from lookalike.core.rows import CODE_BITS, Batch, value_keys
+from lookalike.training import kalman
 
 TEMPERAMENTS = np.array([(0, 0), (0.1, 0), (0.1, 0.5), (0.4, 0), (0.4, 2), (1.5, 0), (1.5, 2), (1, 8)], np.float32)
 """How wrong the prior may be at first, and how fast the campaign drifts over the log's span, in units of a field's
@@ -89,10 +89,8 @@ class CampaignRows:
         """Means and variances [values, temperaments], and the held-out rows' forecast logits [rows, temperaments]."""
         spread = spreads.astype(np.float32)[self.keys >> CODE_BITS]
         start, drift = np.ascontiguousarray(temperaments.T)
-        result: tuple[Array, Array, Array] = _filter(
-            self.slots, self.bounds, self.logit, self.label, self.clock, self.blocks, spread, start, drift
-        )
-        return result
+        rows = self.slots, self.bounds, self.logit, self.label, self.clock, self.blocks
+        return kalman.filtering(len(start))(*rows, spread, start, drift)
 
     def trial(self, spreads: Array) -> tuple[Array, Trial]:
         """Every temperament's corrections, and how each fared."""
@@ -137,50 +135,3 @@ def fit_campaign(rows: CampaignRows, tuning: Tuning, campaign: int) -> tuple[Arr
     forecasts, weights = trial.blend(np.array(tuning.weights.get(str(campaign), tuning.shares)))
     drift = float(weights @ TEMPERAMENTS[:, 1]) * sum(tuning.spreads) * tuning.horizon
     return (mean @ weights).astype(np.float32), forecasts, drift
-
-
-@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def _filter(
-    slots: Array, bounds: Array, logit: Array, label: Array, clock: Array, blocks: Array, spread: Array, start: Array,
-    drift: Array,
-) -> tuple[Array, Array, Array]:  # fmt: skip
-    rows, count = len(label), len(start)
-    fields = (len(bounds) - 1) // rows
-    mean, variance = np.zeros((len(spread), count), np.float32), np.outer(spread, start)
-    last_met = np.full(len(spread), clock[0], np.float32)
-    forecasts = np.empty((rows - blocks[0], count), np.float32)
-    centre, doubt = np.empty(count, np.float32), np.empty(count, np.float32)
-    begin = 0
-    for end in blocks:
-        # A held-out block is visited twice: to be forecast, then to be learned.
-        for learning in range(0 if begin >= blocks[0] else 1, 2):
-            for row in range(begin, end):
-                centre[:] = logit[row]
-                doubt[:] = 0
-                for bag in range(row, fields * rows, rows):
-                    weight = np.float32(1 / np.sqrt(bounds[bag + 1] - bounds[bag]))
-                    for position in range(bounds[bag], bounds[bag + 1]):
-                        slot = slots[position]
-                        aged = max(clock[row] - last_met[slot], np.float32(0)) * spread[slot]
-                        last_met[slot] = max(clock[row], last_met[slot]) if learning else last_met[slot]
-                        for k in range(count):
-                            variance[slot, k] += np.float32(learning) * aged * drift[k]
-                            centre[k] += weight * mean[slot, k]
-                            doubt[k] += weight * weight * variance[slot, k]
-                if not learning:
-                    forecasts[row - blocks[0]] = centre
-                    continue
-                for k in range(count):
-                    p = 1 / (1 + np.exp(-min(max(centre[k], -30), 30)))
-                    damping = 1 / (1 + p * (1 - p) * doubt[k])
-                    centre[k], doubt[k] = (label[row] - p) * damping, p * (1 - p) * damping
-                for bag in range(row, fields * rows, rows):
-                    weight = np.float32(1 / np.sqrt(bounds[bag + 1] - bounds[bag]))
-                    for position in range(bounds[bag], bounds[bag + 1]):
-                        slot = slots[position]
-                        for k in range(count):
-                            gain = weight * variance[slot, k]
-                            mean[slot, k] += gain * centre[k]
-                            variance[slot, k] -= gain * gain * doubt[k]
-        begin = end
-    return mean, variance, forecasts

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 from lookalike.core.arrays import Array, row_loss, sigmoid
 from lookalike.core.files import hash_value, read_versioned, write_versioned
-from lookalike.core.progress import track
+from lookalike.core.machines import machines
 from lookalike.core.settings import CustomizeSettings
 from lookalike.training import campaign_filter
 from lookalike.training.adjustments import Adjustments, campaign_keys
@@ -19,6 +19,7 @@ from lookalike.training.evidence import Evidence
 from lookalike.training.finetune import Delta, FinetunedModel, finetune
 
 TYPICAL_ROWS = 2000
+Fitted = tuple["Outcome", Adjustments | Delta | None]
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Customizations:
 
 def _fit_one(
     deployed: Deployed, evidence: Evidence, code: int, rows: Array, held_out: int, settings: CustomizeSettings, key: str
-) -> tuple[Outcome, Adjustments | Delta | None]:
+) -> Fitted:
     prior, events, recent = deployed.model, evidence.events, rows[-max(held_out, TYPICAL_ROWS) :]
     difference: Adjustments | Delta
     if settings.method == "filter":
@@ -105,6 +106,14 @@ def _fit_one(
     return outcome, difference if kept else None
 
 
+def _fit_if_changed(
+    shared: tuple[Deployed, Evidence, CustomizeSettings, str], job: tuple[int, Array, int, str | None]
+) -> Fitted | None:
+    (deployed, evidence, settings, recipe), (code, rows, held_out, earlier_key) = shared, job
+    key = hash_value(recipe, held_out, evidence.digest(rows))
+    return None if key == earlier_key else _fit_one(deployed, evidence, code, rows, held_out, settings, key)
+
+
 def customize(
     deployed: Deployed,
     evidence: Evidence,
@@ -113,16 +122,16 @@ def customize(
     basis: str = "",
 ) -> Customizations:
     """A campaign is taken over from `earlier` if its rows, the settings and `basis` (model and code) are the same."""
-    result, adjustments = Customizations(), []
-    campaigns = [] if settings.method == "none" else list(evidence.by_campaign(settings))
-    for code, rows, held_out in track(campaigns, "Customizing"):
-        key = hash_value(basis, asdict(settings), held_out, evidence.digest(rows))
-        difference: Adjustments | Delta | None
-        if earlier and code in earlier.outcomes and earlier.outcomes[code].key == key:
-            result.outcomes[code] = earlier.outcomes[code]
-            difference = earlier.deltas.get(code) or earlier.adjustments.of(code)
-        else:
-            result.outcomes[code], difference = _fit_one(deployed, evidence, code, rows, held_out, settings, key)
+    result, adjustments, earlier = Customizations(), [], earlier or Customizations()
+    keys = {code: outcome.key for code, outcome in earlier.outcomes.items()}
+    campaigns = [] if settings.method == "none" else evidence.by_campaign(settings)
+    jobs = [(code, rows, held_out, keys.get(code)) for code, rows, held_out in campaigns]
+    shared = deployed, evidence, settings, hash_value(basis, asdict(settings))
+    for (code, *_), fitted in zip(jobs, machines.get().map(_fit_if_changed, shared, jobs, "Customizing"), strict=True):
+        result.outcomes[code], difference = fitted or (
+            earlier.outcomes[code],
+            earlier.deltas.get(code) or earlier.adjustments.of(code),
+        )
         if isinstance(difference, Adjustments):
             adjustments.append(difference)
         elif difference:

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lookalike.core.arrays import Array, groups
-from lookalike.core.progress import track
+from lookalike.core.machines import machines
 from lookalike.core.rows import MISSING, Events
 from lookalike.core.settings import CustomizeSettings
 from lookalike.models.model import Model
 from lookalike.training import campaign_filter
-from lookalike.training.campaign_filter import CampaignRows, Tuning
+from lookalike.training.campaign_filter import CampaignRows, Trial, Tuning
 
 MAX_TUNING_ROWS = 300_000
 # Where rows are not held out by time they span the whole log, which is no forecast distance.
@@ -52,6 +52,13 @@ class Evidence:
         return digest.hexdigest()
 
 
+def _trial(shared: tuple[Model, Evidence, Array], job: tuple[Array, Array]) -> Trial:
+    """The job is a campaign's rows, and the logits of the last ones, which are held out."""
+    (prior, evidence, spreads), (rows, last) = shared, job
+    logit = np.r_[prior.logits(evidence.events, rows[: -len(last)]), last]
+    return evidence.for_filter(rows, logit, len(last)).trial(spreads)[1]
+
+
 def tune(prior: Model, evidence: Evidence, logit: Array) -> tuple[Tuning, Array]:
     """Learns from the unseen rows, for which the prior gives `logit`, how far campaigns depart from it.
 
@@ -65,10 +72,9 @@ def tune(prior: Model, evidence: Evidence, logit: Array) -> tuple[Tuning, Array]
         fresh.append(evidence.for_filter(evidence.unseen[places[number]], logit[places[number]], 0))
         if (budget := budget - len(places[number])) <= 0:
             break
-    spreads, trials = campaign_filter.fit_spreads(fresh, len(events.schema.fields)), []
-    for (_, rows, held_out), place in track(list(zip(campaigns, places, strict=True)), "Measuring campaigns"):
-        prepared = evidence.for_filter(rows, np.r_[prior.logits(events, rows[:-held_out]), logit[place]], held_out)
-        trials.append(prepared.trial(spreads)[1])
+    spreads = campaign_filter.fit_spreads(fresh, len(events.schema.fields))
+    jobs = [(rows, logit[place]) for (_, rows, _), place in zip(campaigns, places, strict=True)]
+    trials = list(machines.get().map(_trial, (prior, evidence, spreads), jobs, "Measuring campaigns"))
     shares, forecasts, weights = campaign_filter.fit_shares(trials), logit.copy(), {}
     for (code, _, _), place, trial in zip(campaigns, places, trials, strict=True):
         forecasts[place], final = trial.blend(shares)

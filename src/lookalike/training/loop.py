@@ -20,6 +20,7 @@ from lookalike.models.model import Model
 from lookalike.training import penalties
 from lookalike.training.calibration import offset_for
 from lookalike.training.checkpoints import Checkpoint
+from lookalike.training.team import ALONE, Team
 from lookalike.training.trainer import Trainer
 
 AVERAGES_PER_EPOCH = 32
@@ -43,6 +44,7 @@ class History:
     checks: list[Check] = field(default_factory=list)
     best_epoch: float = 0.0
     best_loss: float | None = None
+    best_offset: float = 0.0
     rows: int = 0
     seconds: float = 0.0
     stale: int = 0
@@ -54,20 +56,20 @@ class History:
         return self.rows / self.seconds
 
 
-def batch_size_for(settings: PriorSettings, rows: int) -> int:
-    """Unless it is set, a power of two that makes an epoch about 300 steps."""
-    return settings.batch_size or int(np.clip(2 ** round(math.log2(max(rows, 1) / 300)), 256, 4096))
+def batch_size_for(settings: PriorSettings, rows: int, workers: int = 1) -> int:
+    """Unless it is set, a power of two that makes an epoch about 300 steps, up to 4,096 rows for each worker."""
+    return settings.batch_size or int(np.clip(2 ** round(math.log2(max(rows, 1) / 300)), 256, 4096 * workers))
 
 
-def _campaign_batches(events: Events, index: Array, size: int, count: int, random: np.random.Generator) -> list[Array]:
+def _campaign_batches(campaigns: Array, size: int, count: int, random: np.random.Generator) -> list[Array]:
     """The FDSM paper's batches: equal shares of rows from a few campaigns, each campaign as likely as another."""
-    members = [index[positions] for _, positions in groups(events.campaigns(index))]
+    members = [positions for _, positions in groups(campaigns)]
     count = min(count, len(members))
     return [
         np.concatenate(
             [random.choice(members[c], -(-size // count)) for c in random.choice(len(members), count, False)]
         )
-        for _ in range(0, len(index), size)
+        for _ in range(0, len(campaigns), size)
     ]
 
 
@@ -85,10 +87,11 @@ class Training:
     description: str | None = None
     on_check: Callable[[Check, Model], None] | None = None
     checkpoint: Checkpoint | None = None
+    team: Team = ALONE
 
     def __post_init__(self) -> None:
-        self.size = batch_size_for(self.settings, len(self.index))
-        self.trainer, self.history = Trainer(self.model, self.settings, self.size), History()
+        self.size, self.history = batch_size_for(self.settings, len(self.index), self.team.size), History()
+        self.trainer = Trainer(self.model, self.events, self.index, self.settings, self.size, self.team)
         self.average = self.model.copy() if self.settings.averaging else self.model
         self.stops_early = self.validation is not None and len(self.validation) > 0 and self.settings.patience > 0
         self.best = self.average.copy() if self.stops_early else self.average
@@ -104,11 +107,11 @@ class Training:
         self._resume()
         steps = math.ceil(len(self.index) / self.size)
         check_every = math.ceil(steps / self.checks_per_epoch)
-        for epoch in range(self.trainer.rows.steps // steps, self.settings.epochs):
-            done, losses, started = self.trainer.rows.steps % steps, [], time.perf_counter()
+        for epoch in range(self.trainer.steps // steps, self.settings.epochs):
+            done, losses, started = self.trainer.steps % steps, [], time.perf_counter()
             title = self.description and f"{self.description}, epoch {epoch + 1}"
             for step, rows in enumerate(track(self._batches(epoch)[done:], title), done + 1):
-                losses.append(self.trainer.step(self.events.batch(rows), self.events.label[rows]))
+                losses.append(self.trainer.step(rows))
                 self.history.rows += len(rows)
                 checking = step % check_every == 0 or step == steps
                 if self.settings.averaging and (checking or step % math.ceil(steps / AVERAGES_PER_EPOCH) == 0):
@@ -118,10 +121,14 @@ class Training:
                     self.history.seconds += time.perf_counter() - started
                     self._check(epoch + step / steps, loss)
                     if self.stops_early and self.history.stale >= self.settings.patience:
-                        return self._centred(self.best), self.history
+                        return self._result, self.history
                     self._save()
                     losses, started = [], time.perf_counter()
-        return self._centred(self.best), self.history
+        return self._result, self.history
+
+    @property
+    def _result(self) -> Model:
+        return replace(self.best, offset=self.history.best_offset)
 
     def _centred(self, model: Model) -> Model:
         """An average of weights has lost their noise, and with it the mean that they were trained to have."""
@@ -131,10 +138,11 @@ class Training:
         return replace(model, offset=model.offset + offset_for(model.logits(self.events, sample), rate))
 
     def _batches(self, epoch: int) -> list[Array]:
-        random = np.random.default_rng([self.settings.seed, epoch])
+        """Of positions in the index."""
+        random, rows = np.random.default_rng([self.settings.seed, epoch]), len(self.index)
         if count := self.settings.campaigns_per_batch:
-            return _campaign_batches(self.events, self.index, self.size, count, random)
-        return chunks(self.index if self.in_order else random.permutation(self.index), self.size)
+            return _campaign_batches(self.events.campaigns(self.index), self.size, count, random)
+        return chunks(np.arange(rows) if self.in_order else random.permutation(rows), self.size)
 
     def _update_average(self) -> None:
         """Weights that grow with the step forget the start, and span enough of the path to act as an ensemble."""
@@ -147,11 +155,12 @@ class Training:
             raise InputError("Training diverged. Lower prior.learning_rate and prior.embedding_rate.")
         self.model.network.eval()
         model = self._centred(self.average)
-        history, check = self.history, Check(epoch, train_loss, *self._validate(model))
+        history, check = self.history, Check(epoch, train_loss, *self.team.agreed(self._validate(model)))
         history.checks.append(check)
         history.stale += 1
         if not self.stops_early or history.best_loss is None or (check.validation_logloss or 0) < history.best_loss:
             history.best_epoch, history.best_loss, history.stale = epoch, check.validation_logloss, 0
+            history.best_offset = model.offset
             self.best = self.average.copy() if self.stops_early else self.average
         if self.on_check:
             self.on_check(check, model)
@@ -164,7 +173,7 @@ class Training:
         with self.trainer.precision():
             if settings.l2 and settings.first_order_l2 and settings.adapt_l2:
                 logit, evidence = penalties.overfit(model, self.events, rows)
-                model.precisions[:] = penalties.adapted(model.precisions, evidence, settings)
+                model.precisions[:] = self.team.agreed(penalties.adapted(model.precisions, evidence, settings))
                 self.trainer.set_precisions(model.precisions)
             else:
                 logit = model.logits(self.events, rows)
@@ -178,12 +187,12 @@ class Training:
         return [*(tensor for model in models for tensor in model.tensors), *precisions, *self.trainer.state]
 
     def _save(self) -> None:
-        if self.checkpoint:
-            self.checkpoint.save_if_due(self._tensors, {"history": asdict(self.history), **self.trainer.position})
+        if self.checkpoint and self.team.rank == 0:
+            self.checkpoint.save_if_due(self._tensors, {"history": asdict(self.history), "steps": self.trainer.steps})
 
     def _resume(self) -> None:
         if self.checkpoint and (facts := self.checkpoint.restore(self._tensors)):
             checks = [Check(**check) for check in facts["history"]["checks"]]
-            self.history = History(**facts.pop("history") | {"checks": checks, "resumed_at": checks[-1].epoch})
-            self.trainer.go_to(**facts)
+            self.history = History(**facts["history"] | {"checks": checks, "resumed_at": checks[-1].epoch})
+            self.trainer.go_to(facts["steps"])
             self.trainer.set_precisions(self.average.precisions)

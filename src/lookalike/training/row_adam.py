@@ -1,90 +1,95 @@
 """Adam for an embedding table, on the rows that a batch touched."""
 
 import math
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import NamedTuple
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
 from lookalike.core.arrays import Array
-from lookalike.models.embedding import Bags
+from lookalike.core.kernels import coming, kernel, prefetch
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+
+
+def fused_adam(
+    weights: list[Tensor], gradients: list[Tensor], first: list[Tensor], second: list[Tensor], steps: list[Tensor],
+    rate: float,
+) -> None:  # fmt: skip
+    """The function skips the optimizer class, whose first use imports the compiler and costs a second."""
+    adam(
+        weights, gradients, first, second, [], steps, fused=True, amsgrad=False, beta1=BETA1, beta2=BETA2, lr=rate,
+        weight_decay=0.0, eps=EPSILON, maximize=False,
+    )  # fmt: skip
+
+
+class RowGradients(NamedTuple):
+    """For each of the table's `rows`, its gradient and then how many times the batch used it. Repeats add up."""
+
+    rows: Tensor
+    totals: Tensor
+
+    def merged(self) -> "RowGradients":
+        """Without repeats."""
+        rows, slot = torch.unique(self.rows, return_inverse=True)
+        totals = self.totals.new_zeros(len(rows), self.totals.shape[1])
+        return RowGradients(rows, totals.index_add_(0, slot, self.totals))
 
 
 class RowAdam:
     """`decay[r]` is the L2 gradient that row r gets for each time that a batch holds it, per unit of its weights:
     one number for its vector, and one for its last column, the first-order weight."""
 
-    def __init__(self, table: Tensor) -> None:
-        self.table, self.steps = table, 0
+    def __init__(self, table: Tensor, rate: float) -> None:
+        self.table, self.rate, self.steps = table, rate, table.new_zeros(())
         self.decay = table.new_zeros(len(table), 2)
         # Both moments of a row lie side by side, so that they share cache lines.
         self.moments = table.new_zeros(len(table), 2, table.shape[1])
-        self._slots = np.full(len(table), -1, np.int32)
 
-    def step(self, bags: Bags, of_vectors: Tensor, of_weights: Tensor, rate: float) -> None:
-        """From the gradients of the pooled vectors and weights."""
-        self.steps += 1
-        size = rate * math.sqrt(1 - BETA2**self.steps) / (1 - BETA1**self.steps)
-        if self.table.is_cpu:
-            tensors = (self.table, self.moments, self.decay, of_vectors.contiguous(), of_weights.contiguous())
-            _step_on_cpu(*(each.numpy() for each in tensors), bags.rows, bags.bounds, self._slots, np.float32(size))
-        else:
-            self.portable_step(bags, of_vectors, of_weights, size)
+    def step(self, gradients: RowGradients) -> None:
+        """On the CPU, for rows that do not repeat."""
+        steps = int(self.steps.add_(1))
+        unbiased = math.sqrt(1 - BETA2**steps)
+        factors = np.float32([self.rate * unbiased / (1 - BETA1**steps), EPSILON * unbiased])  # type: ignore[arg-type]
+        arrays = (tensor.numpy() for tensor in (self.table, self.moments, self.decay, *gradients))
+        _stepping(self.table.shape[1])(*arrays, factors)
 
-    def portable_step(self, bags: Bags, of_vectors: Tensor, of_weights: Tensor, size: float) -> None:
-        """The same update in torch operations. Its indices are worked out on the host, so the device never waits."""
-        gradient = torch.cat([of_vectors, of_weights[..., None]], 2).transpose(0, 1).flatten(0, 1)
-        lengths = np.diff(bags.bounds)
-        bag = np.repeat(np.arange(len(lengths)), lengths)
-        indices = (*np.unique(bags.rows, return_inverse=True, return_counts=True), bag, lengths)
-        rows, slot, uses, bags_of_values, sizes = (torch.from_numpy(array).to(self.table.device) for array in indices)
-        pull = self.decay[rows] * uses[:, None]
-        total = self.table[rows] * torch.cat([pull[:, :1].expand(-1, self.table.shape[1] - 1), pull[:, 1:]], 1)
-        total.index_add_(0, slot, (gradient / sizes[:, None])[bags_of_values])
-        first, second = self.moments[rows].unbind(1)
-        first, second = first.lerp(total, 1 - BETA1), second.lerp(total.square(), 1 - BETA2)
-        self.moments[rows] = torch.stack([first, second], 1)
-        self.table.index_add_(0, rows, first / (second.sqrt() + EPSILON), alpha=-size)
+    @cached_property
+    def _sums(self) -> Tensor:
+        return self.table.new_zeros(len(self.table), self.table.shape[1] + 1)
+
+    def portable_step(self, gradients: RowGradients) -> None:
+        """On any device. Finding the distinct rows would make the host wait, so repeats all get the same result."""
+        rows, moments = gradients.rows, self.moments.transpose(0, 1)
+        totals = self._sums.index_add_(0, rows, gradients.totals)[rows]
+        self._sums.index_fill_(0, rows, 0)
+        weights, both, pull = self.table[rows], moments.index_select(1, rows), self.decay[rows] * totals[:, -1:]
+        pull = torch.cat([pull[:, :1].expand(-1, weights.shape[1] - 1), pull[:, 1:]], 1)
+        fused_adam([weights], [(pull * weights).add_(totals[:, :-1])], [both[0]], [both[1]], [self.steps], self.rate)
+        self.table.index_copy_(0, rows, weights)
+        moments.index_copy_(1, rows, both)
 
 
-@numba.njit(cache=True, fastmath=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def _step_on_cpu(
-    table: Array, moments: Array, decay: Array, of_vectors: Array, of_weights: Array, rows: Array, bounds: Array,
-    slots: Array, size: float,
-) -> None:  # fmt: skip
-    batch_size, fields, dim = of_vectors.shape
-    width, slot_of = dim + 1, np.empty(len(rows), np.int32)
-    touched = np.empty(len(rows), np.int64)
-    count = 0
-    for position, row in enumerate(rows):
-        if slots[row] < 0:
-            slots[row] = count
-            touched[count] = row
-            count += 1
-        slot_of[position] = slots[row]
-    totals = np.zeros((count, width), np.float32)
-    uses = np.zeros(count, np.float32)
-    for example in range(batch_size):
-        for field in range(fields):
-            start, end = bounds[field * batch_size + example], bounds[field * batch_size + example + 1]
-            share = np.float32(1) / np.float32(end - start)
-            for position in range(start, end):
-                slot = slot_of[position]
-                uses[slot] += 1
-                for k in range(dim):
-                    totals[slot, k] += share * of_vectors[example, field, k]
-                totals[slot, dim] += share * of_weights[example, field]
-    for slot in range(count):
-        row = touched[slot]
-        slots[row] = -1
-        pull = decay[row, 0] * uses[slot]
-        weights, first, second, total = table[row], moments[row, 0], moments[row, 1], totals[slot]
-        total[-1] += (decay[row, 1] * uses[slot] - pull) * weights[-1]
-        for k in range(width):
-            value = total[k] + pull * weights[k]
-            first[k] += np.float32(1 - BETA1) * (value - first[k])
-            second[k] += np.float32(1 - BETA2) * (value * value - second[k])
-            weights[k] -= size * first[k] / (np.sqrt(second[k]) + np.float32(EPSILON))
+@cache
+def _stepping(width: int) -> Callable[..., None]:
+    @kernel
+    def step(table: Array, moments: Array, decay: Array, rows: Array, totals: Array, factors: Array) -> None:
+        size, epsilon = factors[0], factors[1]
+        for slot, row in enumerate(rows):
+            prefetch(table, coming(rows, slot) * width, width)
+            prefetch(moments, coming(rows, slot) * 2 * width, 2 * width)
+            prefetch(decay, coming(rows, slot) * 2, 1)
+            weights, first, second, total = table[row], moments[row, 0], moments[row, 1], totals[slot]
+            pull = decay[row, 0] * total[width]
+            total[width - 1] += (decay[row, 1] * total[width] - pull) * weights[width - 1]
+            for k in range(width):
+                value = total[k] + pull * weights[k]
+                first[k] += np.float32(1 - BETA1) * (value - first[k])
+                second[k] += np.float32(1 - BETA2) * (value * value - second[k])
+                weights[k] -= size * first[k] / (np.sqrt(second[k]) + epsilon)
+
+    return step

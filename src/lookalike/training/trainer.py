@@ -1,19 +1,23 @@
 """One optimization step, for any model."""
 
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.optim.adam import adam
 
 from lookalike.core.arrays import Array
-from lookalike.core.rows import Batch
+from lookalike.core.memory import keep_freed_memory
+from lookalike.core.rows import Events
 from lookalike.core.settings import PriorSettings
 from lookalike.models.dropout import Dropout
 from lookalike.models.model import Model
-from lookalike.training.row_adam import BETA1, BETA2, EPSILON, RowAdam
+from lookalike.training.cuda_graph import Replayed
+from lookalike.training.device_feed import DeviceFeed
+from lookalike.training.feed import Feed
+from lookalike.training.row_adam import RowAdam, fused_adam
+from lookalike.training.team import ALONE, Team
 
 # Even a field with no rare value needs a trained unknown row.
 MIN_ID_DROPOUT = 0.005
@@ -27,78 +31,85 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 
 
 class Trainer:
-    def __init__(self, model: Model, settings: PriorSettings, batch_size: int) -> None:
-        self.model, self.rate = model, settings.learning_rate
-        self.embedding_rate = settings.embedding_rate or settings.learning_rate
-        self.random = np.random.default_rng(settings.seed)
-        self.bfloat16 = settings.mixed_precision and has_fast_bfloat16(model.device)
+    """Of the events `index`. `portable` takes the way of a GPU on the CPU too."""
 
-        embedding = model.embedding
-        self.unknown_row = embedding.starts[embedding.fields]
-        self.dropout = None
+    def __init__(
+        self, model: Model, events: Events, index: Array, settings: PriorSettings, batch_size: int,
+        team: Team = ALONE, portable: bool = False,
+    ) -> None:  # fmt: skip
+        keep_freed_memory()
+        self.model, self.settings, self.batch_size, self.team, self.steps = model, settings, batch_size, team, 0
+        self.bfloat16 = settings.mixed_precision and has_fast_bfloat16(model.device)
+        portable = portable or model.device.type != "cpu"
+
+        embedding, dropout = model.embedding, None
         uses = embedding.counts.astype(np.float64)
         if settings.id_dropout:
             chance = np.maximum(settings.id_dropout / (settings.id_dropout + uses), MIN_ID_DROPOUT)
-            self.dropout = chance.astype(np.float32)
-            uses = uses * (1 - chance) + np.bincount(self.unknown_row, uses * chance, len(uses))
+            dropout = chance.astype(np.float32)
+            uses = uses * (1 - chance) + np.bincount(embedding.starts[embedding.fields], uses * chance, len(uses))
         # Spread over a value's uses, an epoch's penalty is the same for every value: rare ones shrink most.
         self._penalty_per_use = 1 / np.maximum(uses, 1) / batch_size
-        self.rows = RowAdam(embedding.table)
+        self.feed = (DeviceFeed if portable else Feed)(embedding, events, index, dropout)
+        self.rows = RowAdam(embedding.table, settings.embedding_rate or settings.learning_rate)
+        self._update_rows = self.rows.portable_step if portable else self.rows.step
         self.set_precisions(model.precisions)
 
-        # The functional Adam skips the optimizer class, whose first use imports the compiler and costs a second.
         self.parameters: list[Tensor] = list(model.network.parameters())
         self.first = [torch.zeros_like(parameter) for parameter in self.parameters]
         self.second = [torch.zeros_like(parameter) for parameter in self.parameters]
-        self.steps = [torch.zeros((), device=model.device) for _ in self.parameters]
-        self.go_to(**self.position)
+        self.counts = [torch.zeros((), device=model.device) for _ in self.parameters]
+        self.replays = settings.cuda_graphs and model.device.type == "cuda" and team.size == 1
+        self.go_to(0)
 
-    @property
-    def position(self) -> dict[str, Any]:
-        return {"steps": self.rows.steps, "random": self.random.bit_generator.state}
-
-    def go_to(self, steps: int, random: dict[str, Any]) -> None:
-        self.rows.steps, self.random.bit_generator.state = steps, random
+    def go_to(self, steps: int) -> None:
+        self.steps = steps
         for layer in self.model.network.modules():
             if isinstance(layer, Dropout):
                 layer.calls = steps
 
     def precision(self) -> torch.autocast:
-        return torch.autocast(self.model.device.type, torch.bfloat16, enabled=self.bfloat16)
+        return torch.autocast(self.model.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
 
     @property
     def state(self) -> list[Tensor]:
         """Everything that a step changes, besides the model."""
-        return [self.rows.moments, *self.first, *self.second, *self.steps]
+        return [self.rows.moments, self.rows.steps, *self.first, *self.second, *self.counts]
 
     def set_precisions(self, precisions: Array) -> None:
         self.rows.decay.copy_(
             torch.from_numpy(precisions[self.model.embedding.fields] * self._penalty_per_use[:, None])
         )
 
-    def step(self, batch: Batch, label: Array) -> Tensor:
-        """Returns the batch's mean loss before the step, still on the device."""
-        model = self.model
-        if not model.network.training:
-            model.network.train()
-        bags = model.embedding.locate(batch)
-        if self.dropout is not None:
-            dropped = np.flatnonzero(self.random.random(len(bags.rows), np.float32) < self.dropout.take(bags.rows))
-            bags.rows[dropped] = self.unknown_row[bags.rows[dropped]]
-        whole = model.embedding.pool(bags)
+    @cached_property
+    def _replayed(self) -> Replayed:
+        return Replayed(self.learn, self.model.device)
+
+    def step(self, batch: Array) -> Tensor:
+        """For positions in the index. Returns the batch's mean loss before the step, still on the device."""
+        if not self.model.network.training:
+            self.model.network.train()
+        self.steps += 1
+        own, share = self.team.part(batch)
+        positions = torch.from_numpy(own).to(self.model.device, non_blocking=True)
+        if self.replays and len(batch) == self.batch_size:
+            return self._replayed(positions)
+        return self.learn(positions, share)
+
+    def learn(self, positions: Tensor, share: float = 1.0) -> Tensor:
+        model, seed = self.model, hash((self.settings.seed, self.steps, self.team.rank)) % 2**63
+        whole, label, add_up = self.feed.draw(positions, seed)
         inputs = [whole.vectors.requires_grad_(), whole.weights.requires_grad_(), *self.parameters]
         with self.precision():
             logit = model.forward(*model.sides(whole))
-        target = torch.from_numpy(label.astype(np.float32)).to(model.device)
-        loss = functional.binary_cross_entropy_with_logits(logit, target)
+        loss = share * functional.binary_cross_entropy_with_logits(logit, label)
         of_vectors, of_weights, *gradients = torch.autograd.grad(loss, inputs, materialize_grads=True)
         with torch.no_grad():
-            self.rows.step(bags, of_vectors, of_weights, self.embedding_rate)
+            self._update_rows(self.team.gathered(add_up(of_vectors, of_weights)))
+            # The fused update reads a gradient in its parameter's layout.
+            loss, *gradients = self.team.summed([loss.detach(), *(gradient.contiguous() for gradient in gradients)])
             if self.parameters:
-                # The fused update reads a gradient in its parameter's layout.
-                adam(
-                    self.parameters, [gradient.contiguous() for gradient in gradients], self.first, self.second, [],
-                    self.steps, fused=True, amsgrad=False, beta1=BETA1, beta2=BETA2, lr=self.rate, weight_decay=0.0,
-                    eps=EPSILON, maximize=False,
-                )  # fmt: skip
-        return loss.detach()
+                fused_adam(
+                    self.parameters, gradients, self.first, self.second, self.counts, self.settings.learning_rate
+                )
+        return loss
