@@ -165,6 +165,11 @@ studies:
   tune_seconds: 300.0         # tune's budget
   workers: null               # trials at a time; null: one per core, or one on a GPU
 
+# A Ray cluster for training, customization, audiences and studies. It needs the extra lookalike[ray].
+cluster:
+  address: null               # the head node's host:port; null: all work runs on this machine
+  workers: null               # they share the cluster's cores; null: one per node, or one per GPU
+
 # MLflow: an embedded store in tracking/, or the server that MLFLOW_TRACKING_URI names.
 tracking:
   name: null                  # of the experiment and model; null: lookalike, on a server plus the folder's

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,14 @@ def pick_device(name: str) -> torch.device:
     ]:
         return torch.device(name)
     raise InputError(f"prior.device is {name!r}, which this machine does not have. Use auto or cpu.")
+
+
+@cache
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,11 @@ class Model:
         return replace(
             self, embedding=embedding, network=copy.deepcopy(self.network), precisions=self.precisions.copy()
         )
+
+    def precision(self) -> torch.autocast:
+        """For work that three digits are enough for. Predictions are in float32."""
+        mixed = self.settings.mixed_precision and has_fast_bfloat16(self.device)
+        return torch.autocast(self.device.type, torch.bfloat16, mixed, cache_enabled=False)
 
     def embed(self, batch: Batch, first_field: int = 0) -> Side:
         return self.embedding.pool(self.embedding.locate(batch, first_field))

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from lookalike.core.files import write_json, write_text
 from lookalike.core.memory import release_freed_memory
 from lookalike.pipeline import locks
 from lookalike.pipeline.bars import show_progress
+from lookalike.pipeline.cluster import using_cluster
 from lookalike.pipeline.context import Context
 from lookalike.pipeline.registry import STAGES
 from lookalike.pipeline.workspace import Workspace
@@ -22,7 +24,7 @@ def run_stage(name: str, for_runner: bool = True) -> int:
     if not quiet:
         print(f"{name}: {stage.description}", file=sys.stderr, flush=True)
     try:
-        with locks.hold(workspace, "stage"):
+        with locks.hold(workspace, "stage"), using_cluster(workspace) if stage.spread else nullcontext():
             show_progress()
             summary = import_module(f"lookalike.pipeline.stages.{stage.module}").run(Context(workspace, stage))
             write_json(workspace / stage.summary, summary)

@@ -27,6 +27,10 @@ def _source_hashes(part: str) -> list[str]:
     return [hash_file(file) for file in files if file.suffix in (".py", ".html")]
 
 
+def code_version() -> str:
+    return hash_value(_source_hashes(""))
+
+
 def _recipe(stage: Stage, settings: Settings) -> Manifest:
     return {
         "settings": {section: asdict(getattr(settings, section)) for section in stage.settings},

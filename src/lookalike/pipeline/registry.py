@@ -15,6 +15,7 @@ class Stage:
     A stage reruns when its manifest (its `settings` sections and the source of its `code`) changes, or an output of a
     stage that it comes `after`. `cached` outputs go into DVC's cache and remote. A stage with side effects has none,
     so that DVC never replays it from the cache. `kept` outputs survive a failed run. A `live` stage writes to state/.
+    One that is `spread` uses the cluster, if there is one.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Stage:
     uncached: tuple[str, ...] = ()
     kept: tuple[str, ...] = ()
     study: bool = False
+    spread: bool = False
 
     @property
     def dvc_file(self) -> str:
@@ -78,13 +80,13 @@ _STAGES = (
     ),
     Stage(
         "prior", "Trains the model that all campaigns share.",
-        after=("gather", "encode"), settings=("prior",), code=NUMERIC,
+        after=("gather", "encode"), settings=("prior",), code=NUMERIC, spread=True,
         cached=(at.PRIOR, f"{at.PLOTS}/learning.csv"),
     ),
     Stage(
         "evaluate", "Scores the prior and the customized models on the test rows.",
         after=("encode", "prior"), settings=("customize", "uncertainty", "evaluate", "promote"),
-        code=(*NUMERIC, "scoring", "studies/backtest.py"), kept=(at.METRICS,),
+        code=(*NUMERIC, "scoring", "studies/backtest.py"), kept=(at.METRICS,), spread=True,
         cached=(at.BACKTEST, at.BACKTEST_MODEL, f"{at.PLOTS}/lift.csv", f"{at.PLOTS}/calibration.csv"),
     ),
     Stage(
@@ -95,7 +97,7 @@ _STAGES = (
     Stage(
         "promote", "Lets the prior catch up on the newest events, and holds it against the live model.", live=True,
         after=("gather", "encode", "prior"), settings=("promote",), code=(*NUMERIC, "pipeline/gating.py"),
-        uncached=(at.GATE,),
+        uncached=(at.GATE,), spread=True,
     ),
     Stage(
         "feedback", "Checks new feedback files and refreshed tables, and sets bad files aside.", live=True,
@@ -105,10 +107,11 @@ _STAGES = (
     Stage(
         "customize", "Adapts the promoted prior to each campaign.", live=True, after=("promote", "feedback"),
         settings=("data", "customize", "uncertainty", "audiences"), code=(*NUMERIC, "scoring", "features"),
+        spread=True,
     ),
     Stage(
         "audiences", "Ranks the pool for each active campaign, and makes the release live.", live=True,
-        after=("customize",), settings=("promote", "tracking"), code=("models", "scoring", "live.py"),
+        after=("customize",), settings=("promote", "tracking"), code=("models", "scoring", "live.py"), spread=True,
     ),
     Stage(
         "report", "Writes the report, one page that opens offline.",
@@ -126,7 +129,7 @@ STUDIES = {
 }
 _STUDIES = tuple(
     Stage(
-        name, description, study=True, after=("encode",),
+        name, description, study=True, after=("encode",), spread=name not in ("complexity", "tune"),
         settings=("prior", "customize", "uncertainty", "evaluate", "studies"), code=(*NUMERIC, "scoring", "studies"),
         uncached=(f"{at.STUDY_TABLES}/{name}.csv", f"{at.STUDY_RESULTS}/{name}.json"),
     )

@@ -1,25 +1,19 @@
 """Trials: one prior trained, customized and scored. Each is stored, so that no study repeats one."""
 
 import math
-import multiprocessing
-import os
-import threading
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from lookalike.core import metrics
 from lookalike.core.arrays import Array, groups
 from lookalike.core.files import atomic, hash_value, read_json, write_json
-from lookalike.core.progress import track
+from lookalike.core.machines import HERE, machines
+from lookalike.core.processes import Processes
 from lookalike.core.rows import Part
 from lookalike.core.settings import PriorSettings, Settings
 from lookalike.data.selection import mixed
@@ -145,22 +139,9 @@ class Lab:
         }
 
     def _map(self, work: Callable[["Lab", Any], Any], jobs: list[Any], title: str) -> list[Any]:
-        """A job that kills its process takes the pool with it, so those that were left run again, one to a pool."""
-        results = self._in_pool(work, jobs, title)
-        return [
-            found or self._in_pool(work, [job], title)[0] or {"error": "Its process died, perhaps out of memory."}
-            for job, found in zip(jobs, results, strict=True)
-        ]
-
-    def _in_pool(self, work: Callable[["Lab", Any], Any], jobs: list[Any], title: str) -> list[Any]:
-        results: list[Any] = [None] * len(jobs)
-        threads, context = max(1, torch.get_num_threads() // self.workers), multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(self.workers, context, _start_worker, (threads,)) as pool:
-            futures = [pool.submit(attempt, work, replace(self), job) for job in jobs]
-            for number, future in enumerate(track(futures, title)):
-                with suppress(BrokenProcessPool):
-                    results[number] = future.result()
-        return results
+        where = Processes(self.workers) if machines.get() is HERE else machines.get()
+        died = {"error": "Its process died, perhaps out of memory."}
+        return list(where.map(partial(attempt, work), replace(self), jobs, title, died))
 
 
 def attempt(work: Callable[..., Any], *arguments: Any) -> Any:
@@ -169,16 +150,6 @@ def attempt(work: Callable[..., Any], *arguments: Any) -> Any:
         return work(*arguments)
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}"}
-
-
-def _start_worker(threads: int) -> None:
-    def leave_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    torch.set_num_threads(threads)
-    threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
 def _uncertainties(predictor: Predictor, test: Backtest, prior: PriorSettings) -> Result:

@@ -90,7 +90,10 @@ class CampaignRows:
         spread = spreads.astype(np.float32)[self.keys >> CODE_BITS]
         start, drift = np.ascontiguousarray(temperaments.T)
         rows = self.slots, self.bounds, self.logit, self.label, self.clock, self.blocks
-        return kalman.filtering(len(start))(*rows, spread, start, drift)
+        mean, variance = np.zeros((len(spread), len(start)), np.float32), np.outer(spread, start)
+        last_met, forecasts = np.full(len(spread), self.clock[0]), np.empty((self.held_out, len(start)), np.float32)
+        kalman.filtering(len(start))(*rows, spread, drift, mean, variance, last_met, forecasts)
+        return mean, variance, forecasts
 
     def trial(self, spreads: Array) -> tuple[Array, Trial]:
         """Every temperament's corrections, and how each fared."""

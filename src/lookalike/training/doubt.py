@@ -11,7 +11,8 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
-from lookalike.core.arrays import Array, compact, sigmoid
+from lookalike.core.arrays import Array, chunks, compact, sigmoid
+from lookalike.core.machines import HERE, machines
 from lookalike.core.rows import Column, Events
 from lookalike.core.schema import Schema
 from lookalike.models.embedding import Embedding
@@ -19,6 +20,7 @@ from lookalike.models.model import Model
 from lookalike.training.covariance import Excess, covariance, cross, pairs
 
 MAX_ROWS, MAX_HELD_OUT_ROWS, MAX_KERNELS = 300_000, 100_000, 20
+TASK_ROWS = 500_000
 GUESS, GUESS_ERROR, USER_GUESS = 0.02, 0.1, 0.2
 
 
@@ -75,13 +77,21 @@ def _sample(events: Events, rows: Array, limit: int) -> Array:
     return chosen[-2 * limit :] if len(chosen) >= limit // 10 else rows[-limit:]
 
 
+def _weights(shared: tuple[Model, Events], rows: Array) -> Array:
+    model, events = shared
+    with model.precision():
+        p = sigmoid(model.logits(events, rows))
+    return np.asarray(p * (1 - p), np.float32)
+
+
 def _information(model: Model, events: Events, rows: Array) -> tuple[Array, Array]:
-    embedding, p = model.embedding, sigmoid(model.logits(events, rows))
+    embedding, where = model.embedding, machines.get() if len(rows) > TASK_ROWS else HERE
+    weights = np.concatenate(list(where.map(_weights, (model, events), chunks(rows, TASK_ROWS))))
     information = np.zeros(len(embedding.keys), np.float32)
     for field, name in enumerate(events.schema.by_name):
         known = slice(embedding.starts[field] + 1, embedding.starts[field + 1])
-        information[known] = events.tally(name, rows, p * (1 - p)).take(embedding.codes[known], mode="clip")
-    return information, np.array([p @ (1 - p)], np.float32)
+        information[known] = events.tally(name, rows, weights).take(embedding.codes[known], mode="clip")
+    return information, np.array([weights.sum()])
 
 
 def measure(model: Model, events: Events, rows: Array) -> Doubt:

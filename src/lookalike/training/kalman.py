@@ -10,23 +10,19 @@ from lookalike.core.kernels import at, kernel
 
 
 @cache
-def filtering(count: int) -> Callable[..., tuple[Array, Array, Array]]:
-    """For `count` temperaments."""
+def filtering(count: int) -> Callable[..., None]:
+    """For `count` temperaments. It updates its last four arguments."""
 
     @kernel
     def run(
         slots: Array, bounds: Array, logit: Array, label: Array, clock: Array, blocks: Array, spread: Array,
-        start: Array, drift: Array,
-    ) -> tuple[Array, Array, Array]:  # fmt: skip
+        drift: Array, mean: Array, variance: Array, last_met: Array, forecasts: Array,
+    ) -> None:  # fmt: skip
         rows, one = len(label), np.float32(1)
         fields = (len(bounds) - 1) // rows
-        mean, variance = np.zeros((len(spread), count), np.float32), np.outer(spread, start)
-        last_met = np.full(len(spread), clock[0], np.float32)
-        forecasts = np.empty((rows - blocks[0], count), np.float32)
-        centre, doubt, pace = np.empty(count, np.float32), np.empty(count, np.float32), drift.copy()
+        centre, doubt = np.empty(count, np.float32), np.empty(count, np.float32)
         # One row's values, taken out of their bags once for both passes.
-        longest = sum([np.diff(bounds[bag : bag + rows + 1]).max() for bag in range(0, fields * rows, rows)])
-        own, weights = np.empty(longest, np.uint64), np.empty(longest, np.float32)
+        own, weights = np.empty(len(slots), np.uint64), np.empty(len(slots), np.float32)
         begin = 0
         for end in blocks:
             # A held-out block is visited twice: to be forecast, then to be learned.
@@ -46,12 +42,13 @@ def filtering(count: int) -> Callable[..., tuple[Array, Array, Array]]:
                         if learning and now > last_met[slot]:
                             aged, last_met[slot] = (now - last_met[slot]) * spread[slot], now
                             for k in range(count):
-                                variance[slot, k] += aged * pace[k]
+                                variance[slot, k] += aged * drift[k]
                         for k in range(count):
                             centre[k] += weight * mean[slot, k]
                             doubt[k] += weight * weight * variance[slot, k]
                     if not learning:
-                        forecasts[row - blocks[0]] = centre
+                        for k in range(count):
+                            forecasts[row - blocks[0], k] = centre[k]
                         continue
                     for k in range(count):
                         p = 1 / (1 + np.exp(-min(max(centre[k], -30), 30)))
@@ -64,6 +61,5 @@ def filtering(count: int) -> Callable[..., tuple[Array, Array, Array]]:
                             mean[slot, k] += gain * centre[k]
                             variance[slot, k] -= gain * gain * doubt[k]
             begin = end
-        return mean, variance, forecasts
 
     return run

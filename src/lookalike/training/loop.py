@@ -170,7 +170,7 @@ class Training:
             return None, None
         settings = self.settings
         rows = self.validation[:: math.ceil(len(self.validation) / MAX_VALIDATION_ROWS)]
-        with self.trainer.precision():
+        with model.precision():
             if settings.l2 and settings.first_order_l2 and settings.adapt_l2:
                 logit, evidence = penalties.overfit(model, self.events, rows)
                 model.precisions[:] = self.team.agreed(penalties.adapted(model.precisions, evidence, settings))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lookalike.core.arrays import Array, to_logit
+from lookalike.core.machines import HERE, machines
 from lookalike.core.rows import Events
 from lookalike.core.settings import PriorSettings
 from lookalike.models.embedding import Embedding
@@ -13,10 +14,13 @@ from lookalike.models.layers import Shape
 from lookalike.models.model import Model
 from lookalike.models.registry import network_class, resolved
 from lookalike.training.loop import History, Training
+from lookalike.training.team import ALONE, Team
 
 REPLAY_PER_NEW_ROW, REPLAY_LIMIT = 10, 500_000
 MAX_FURTHER_EPOCHS = 4
 JITTER_ROWS = 10_000
+CLUSTER_ROWS = 500_000
+"""Catching up on fewer rows is done before a cluster's workers have started."""
 
 
 def known_values(events: Events, index: Array, min_count: int) -> tuple[Array, Array]:
@@ -30,14 +34,16 @@ def untrained(events: Events, index: Array, settings: PriorSettings) -> Model:
 
 
 def train_prior(
-    events: Events, train: Array, validation: Array | None, settings: PriorSettings, **options: Any
+    events: Events, train: Array, validation: Array | None, settings: PriorSettings, team: Team = ALONE, **options: Any
 ) -> tuple[Model, History]:
     """`options` are those of `Training`."""
     model = untrained(events, train, settings)
     if teacher := model.network.PRETRAINED_BY:
-        pretrained, _ = train_prior(events, train, validation, replace(settings, model=teacher))
+        pretrained, _ = train_prior(events, train, validation, replace(settings, model=teacher), team)
         model.embedding.table.copy_(pretrained.embedding.table)
-    return Training(model, events, train, settings, validation, **{"description": "Training", **options}).run()
+    return Training(
+        model, events, train, settings, validation, team=team, **{"description": "Training", **options}
+    ).run()
 
 
 def further_training(
@@ -60,6 +66,11 @@ def catch_up(prior: Model, events: Events, seen: Array, new: Array, reserved: Ar
     Also returns the variance of the last step's logits around the average's: a sign of how much in them is chance.
     """
     settings = replace(prior.settings, patience=1, adapt_l2=0.0)
-    training = further_training(prior, events, seen, new, reserved, settings, checks_per_epoch=1)
-    model, sample = training.run()[0], reserved[-JITTER_ROWS:]
-    return model, float(np.var(training.model.logits(events, sample) - training.average.logits(events, sample)))
+
+    def learn(rank: int, workers: int) -> tuple[Model, float]:
+        team, sample = Team(rank, workers), reserved[-JITTER_ROWS:]
+        training = further_training(prior, events, seen, new, reserved, settings, checks_per_epoch=1, team=team)
+        model = training.run()[0]
+        return model, float(np.var(training.model.logits(events, sample) - training.average.logits(events, sample)))
+
+    return (machines.get() if len(new) >= CLUSTER_ROWS else HERE).together(learn)

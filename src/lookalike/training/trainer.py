@@ -23,13 +23,6 @@ from lookalike.training.team import ALONE, Team
 MIN_ID_DROPOUT = 0.005
 
 
-def has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    capabilities = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
-
-
 class Trainer:
     """Of the events `index`. `portable` takes the way of a GPU on the CPU too."""
 
@@ -39,7 +32,6 @@ class Trainer:
     ) -> None:  # fmt: skip
         keep_freed_memory()
         self.model, self.settings, self.batch_size, self.team, self.steps = model, settings, batch_size, team, 0
-        self.bfloat16 = settings.mixed_precision and has_fast_bfloat16(model.device)
         portable = portable or model.device.type != "cpu"
 
         embedding, dropout = model.embedding, None
@@ -67,9 +59,6 @@ class Trainer:
         for layer in self.model.network.modules():
             if isinstance(layer, Dropout):
                 layer.calls = steps
-
-    def precision(self) -> torch.autocast:
-        return torch.autocast(self.model.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
 
     @property
     def state(self) -> list[Tensor]:
@@ -100,7 +89,7 @@ class Trainer:
         model, seed = self.model, hash((self.settings.seed, self.steps, self.team.rank)) % 2**63
         whole, label, add_up = self.feed.draw(positions, seed)
         inputs = [whole.vectors.requires_grad_(), whole.weights.requires_grad_(), *self.parameters]
-        with self.precision():
+        with model.precision():
             logit = model.forward(*model.sides(whole))
         loss = share * functional.binary_cross_entropy_with_logits(logit, label)
         of_vectors, of_weights, *gradients = torch.autograd.grad(loss, inputs, materialize_grads=True)

@@ -1,9 +1,12 @@
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
 
 import pyarrow as pa
 import torch
 
 from lookalike.core.files import hash_folder, hash_value, read_json, remove, write_json
+from lookalike.core.machines import machines
 from lookalike.core.rows import Part
 from lookalike.data.writing import write_tables
 from lookalike.features.log import Log
@@ -14,22 +17,25 @@ from lookalike.pipeline.tracking import Tracker
 from lookalike.training.checkpoints import Checkpoint
 from lookalike.training.loop import History
 from lookalike.training.prior import further_training, train_prior
+from lookalike.training.team import Team
 
 CHECKPOINT_SECONDS = 5.0
 
 
-def _train(context: Context, log: Log, checkpoint: Checkpoint) -> tuple[Model, History]:
+def _train(context: Context, checkpoint: Path, rank: int, workers: int) -> tuple[Model, History]:
+    """Each worker maps the log into its own memory, and after a failure all go on from the checkpoint."""
+    log, options = Log.load(context / at.ENCODED), {"checkpoint": Checkpoint(checkpoint, CHECKPOINT_SECONDS)}
     settings, rows, validation = context.settings.prior, log.rows(Part.OFFLINE), log.rows(Part.VALIDATION)
     if "inherited" not in log.marks:
-        return train_prior(log.events, rows, validation, settings, checkpoint=checkpoint)
+        return train_prior(log.events, rows, validation, settings, Team(rank, workers), **options)
     parent, seen = Model.load(context / at.PARENT, settings.device), log.marks["inherited"][rows]
     return further_training(
-        parent, log.events, rows[seen], rows[~seen], validation, settings, checkpoint=checkpoint
+        parent, log.events, rows[seen], rows[~seen], validation, settings, team=Team(rank, workers), **options
     ).run()
 
 
 def run(context: Context) -> Summary:
-    settings, log, folder = context.settings.prior, Log.load(context / at.ENCODED), context / at.PRIOR
+    settings, folder, where = context.settings.prior, context / at.PRIOR, machines.get()
     device, tracker, encoded = pick_device(settings.device), Tracker(context.workspace), context.summary("encode")
     on_gpu = device.type == "cuda"
     device_name = torch.cuda.get_device_name(device) if on_gpu else f"cpu x {torch.get_num_threads()}"
@@ -39,8 +45,8 @@ def run(context: Context) -> Summary:
         upstream = read_json(context / at.MANIFESTS / "encode.json")["settings"]
         tracker.log(run_id, upstream | context.manifest["settings"])
 
-        path = context.workspace.local / "checkpoints" / hash_value(encoded["log"], context.manifest)
-        model, history = _train(context, log, Checkpoint(path, CHECKPOINT_SECONDS))
+        path = context.workspace.local / "checkpoints" / hash_value(encoded["log"], context.manifest, where.workers)
+        model, history = where.together(partial(_train, replace(context), path))
         model.save(folder)
         curve = [asdict(check) for check in history.checks]
         write_json(folder / "curve.json", curve)
@@ -51,6 +57,7 @@ def run(context: Context) -> Summary:
             "best_epoch": round(best.epoch, 2),
             "best_validation_logloss": best.validation_logloss,
             "parameters": sum(tensor.numel() for tensor in model.tensors),
+            "workers": where.workers,
             "rows_trained": history.rows,
             "resumed_at_epoch": history.resumed_at,
             "rows_per_second": round(history.rows_per_second),

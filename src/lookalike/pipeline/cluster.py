@@ -1,0 +1,43 @@
+"""Sends a stage's long work to the Ray cluster that params.yaml names."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+from lookalike.core.errors import InputError
+from lookalike.core.machines import machines
+from lookalike.pipeline import params
+from lookalike.pipeline.workspace import Workspace
+
+CONNECT_SECONDS = 5
+
+
+def _require_answer(address: str) -> None:
+    """Ray itself would keep trying for minutes."""
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host, int(port)), CONNECT_SECONDS).close()
+    except OSError as error:
+        raise InputError(
+            f"No Ray cluster answers at cluster.address, {address}: {error}. Start it, or set the address to null."
+        ) from None
+
+
+@contextmanager
+def using_cluster(workspace: Workspace) -> Iterator[None]:
+    """Where the work runs is no part of a result, so it is not in the manifests, and a change reruns nothing."""
+    settings = params.load(workspace.params)
+    if (address := settings.cluster.address) is None:
+        yield
+        return
+    if not find_spec("ray"):
+        raise InputError("cluster.address needs Ray. Install it with: pip install 'lookalike[ray]'")
+    _require_answer(address)
+    from lookalike.pipeline.ray_machines import RayMachines
+
+    token = machines.set(RayMachines(settings.cluster, settings.prior.device, workspace))
+    try:
+        yield
+    finally:
+        machines.reset(token)
