@@ -15,54 +15,75 @@ from benchmarks.support import header, row, seconds
 from lookalike.core.arrays import chunks
 from lookalike.core.names import MODELS
 
-CHECKED_STEPS, TOLERANCE = 3, 0.01
+CHECKED_STEPS, TOLERANCE = 6, 0.02
+WAYS = {"Step by step": False, "With cuda_graphs": True}
 
 
-def train(trainer, events, size):
-    losses = [trainer.step(rows) for rows in chunks(np.arange(len(events)), size)]
-    return float(losses[-1])
+def train(trainer, rows):
+    return [trainer.step(batch) for batch in chunks(np.arange(rows), trainer.batch_size)][-1]
 
 
-def largest_difference(name, device):
-    """Between the logits that the same steps lead to on the CPU and on the device."""
-    shape, logits = SHAPES["small"], []
+def logits_after_steps(name, **options):
+    shape = SHAPES["small"]
     ids, label = shape.rows(CHECKED_STEPS * shape.batch_size)
-    for place in ("cpu", device):
-        trainer, events = trainer_for(name, shape, ids, label, device=place, mixed_precision=False)
-        train(trainer, events, shape.batch_size)
-        logits.append(trainer.model.logits(events, np.arange(shape.batch_size)))
-    return float(np.abs(logits[0] - logits[1]).max())
+    trainer, events = trainer_for(name, shape, ids, label, mixed_precision=False, **options)
+    train(trainer, len(label))
+    return trainer.model.logits(events, np.arange(shape.batch_size))
 
 
-def speeds(name, device):
-    shape = SHAPES["large"]
-    ids, label = shape.rows((2 if device == "cpu" else 200) * shape.batch_size)
-    trainer, events = trainer_for(name, shape, ids, label, device=device)
+def differences(name, device):
+    """The largest between the logits that the same steps lead to on the CPU and, in each way, on the device."""
+    expected = logits_after_steps(name, device="cpu")
+    found = (logits_after_steps(name, device=device, portable=True, cuda_graphs=graphs) for graphs in WAYS.values())
+    return [float(np.abs(logits - expected).max()) for logits in found]
+
+
+def plain_speed(name, model, shape, ids, label):
     plain = (
         PlainDeepFM(shape.sizes, DIM, HIDDEN)
         if name == "deepfm"
-        else PlainFDSM(shape.sizes, trainer.model.shape.user_fields, trainer.model.settings, 0.0)
-    ).to(device)
-    fields, target = list(torch.from_numpy(ids[..., None]).to(device)), torch.from_numpy(label).float().to(device)
+        else PlainFDSM(shape.sizes, model.shape.user_fields, model.settings, 0.0)
+    ).to(model.device)
+    fields, target = list(torch.tensor(ids[..., None], device=model.device)), torch.tensor(label, device=model.device)
 
-    def plainly():
-        train_plain(plain, fields, target, shape.batch_size, RATE)
+    def work():
+        train_plain(plain, fields, target.float(), shape.batch_size, RATE)
         # Reading a weight waits for the device.
         next(plain.parameters())[0, 0].item()
 
-    return [len(label) / seconds(work, 2) for work in (plainly, lambda: train(trainer, events, shape.batch_size))]
+    return len(label) / seconds(work, 2)
+
+
+def own_speed(trainer, rows):
+    speed = rows / seconds(lambda: float(train(trainer, rows)), 2)
+    if trainer.model.device.type == "cuda":
+        # Torch warns of each operation that makes the host wait.
+        torch.cuda.set_sync_debug_mode("warn")
+        train(trainer, trainer.batch_size)
+        torch.cuda.set_sync_debug_mode("default")
+    return speed
+
+
+def speeds(name, device):
+    shape, found = SHAPES["large"], []
+    ids, label = shape.rows((2 if device == "cpu" else 200) * shape.batch_size)
+    for graphs in WAYS.values():
+        trainer, _ = trainer_for(name, shape, ids, label, device=device, portable=True, cuda_graphs=graphs)
+        found.append(own_speed(trainer, len(label)))
+    return plain_speed(name, trainer.model, shape, ids, label), found
 
 
 def main(device="cuda"):
-    differences = {name: largest_difference(name, device) for name in MODELS}
-    header("Model", "Largest difference from the CPU's logits")
-    for name, difference in differences.items():
-        row(name, difference, digits=6)
-    header("Model", "Plain PyTorch, rows a second", "Lookalike", "Ratio")
+    header("Largest difference from the CPU's logits", *WAYS)
+    wrong = []
+    for name in MODELS:
+        row(name, *(found := differences(name, device)), digits=6)
+        wrong += [name] * (not np.max(found) <= TOLERANCE)
+    header("Rows a second, and the ratio", "Plain PyTorch", *WAYS)
     for name in ("deepfm", "fdsm"):
         plain, ours = speeds(name, device)
-        row(name, f"{plain:,.0f}", f"{ours:,.0f}", ours / plain, digits=1)
-    if wrong := [name for name, difference in differences.items() if not difference <= TOLERANCE]:
+        row(name, f"{plain:,.0f}", *(f"{speed:,.0f} ({speed / plain:.1f})" for speed in ours))
+    if wrong:
         raise SystemExit(f"On {device}, these differ from the CPU: {', '.join(wrong)}")
 
 

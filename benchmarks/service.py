@@ -9,6 +9,8 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -19,9 +21,23 @@ from benchmarks.support import command, header, row
 REQUESTS, CLIENTS = 5000, 4
 
 
-def ask(port, bodies, go_on):
+@contextmanager
+def serving(workspace):
+    """Yields a function that makes a connection to the service."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    serve = [sys.executable, "-m", "lookalike", "serve", "--port", str(port)]
+    with subprocess.Popen(serve, cwd=workspace, stdout=subprocess.PIPE) as server:
+        try:
+            server.stdout.readline()
+            yield partial(http.client.HTTPConnection, "127.0.0.1", port)
+        finally:
+            server.terminate()
+
+
+def ask(connect, bodies, go_on):
     """Each request's seconds, and its release or else its failure."""
-    connection, answers = http.client.HTTPConnection("127.0.0.1", port), []
+    connection, answers = connect(), []
     for body in cycle(bodies):
         started = time.perf_counter()
         connection.request("POST", "/predict", body, {"Content-Type": "application/json"})
@@ -41,24 +57,19 @@ def show(title, answers):
 def main(workspace):
     events = pd.read_csv(f"{workspace}/data/snapshot/events.csv", nrows=REQUESTS)
     bodies = [json.dumps({"rows": [event]}).encode() for event in events.to_dict("records")]
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    serve = [sys.executable, "-m", "lookalike", "serve", "--port", str(port)]
-    with subprocess.Popen(serve, cwd=workspace, stdout=subprocess.PIPE) as server, ThreadPoolExecutor(CLIENTS) as pool:
+    with serving(workspace) as connect, ThreadPoolExecutor(CLIENTS) as pool:
         ended = threading.Event()
         try:
-            server.stdout.readline()
             header("Load", "Requests", "Median, ms", "p99, ms", "Releases seen", "Failed")
-            ask(port, bodies, lambda count: count < 100)
-            show("One client", ask(port, bodies, lambda count: count < REQUESTS))
-            clients = [pool.submit(ask, port, bodies, lambda _: not ended.is_set()) for _ in range(CLIENTS)]
+            ask(connect, bodies, lambda count: count < 100)
+            show("One client", ask(connect, bodies, lambda count: count < REQUESTS))
+            clients = [pool.submit(ask, connect, bodies, lambda _: not ended.is_set()) for _ in range(CLIENTS)]
             command("run", "--set", f"audiences.top={time.time_ns() % 1000 + 1}", cwd=workspace)
             time.sleep(3)
             ended.set()
             show("Four clients, during a run and its swap", [answer for each in clients for answer in each.result()])
         finally:
             ended.set()
-            server.terminate()
 
 
 if __name__ == "__main__":

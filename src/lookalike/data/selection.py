@@ -33,9 +33,9 @@ def fingerprints(events: pa.Table, schema: Schema) -> Array:
     for name in (*ids, TIME, LABEL):
         if name in events.column_names:
             marks = mixed(marks + _hashes(events[name]))
-    order, place = np.argsort(marks), np.arange(len(marks))
-    first = np.maximum.accumulate(np.where(np.diff(marks[order], prepend=np.uint64(0)) != 0, place, 0))
-    marks[order] += (place - first).astype(np.uint64)
+    order, place = np.argsort(marks), np.arange(len(marks), dtype=np.uint32)
+    place -= np.maximum.accumulate(place * (np.diff(marks[order], prepend=np.uint64(0)) != 0))
+    marks[order] += place
     return mixed(marks)
 
 
