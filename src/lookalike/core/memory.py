@@ -1,12 +1,16 @@
-"""Tells the allocators when to keep freed memory, and when to give it back."""
+"""When to keep memory that is not in use, and when to give it back."""
 
 import ctypes
+import mmap
 import platform
 import sys
 from functools import cache
+from pathlib import Path
+from weakref import WeakSet
 
 TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3
 KEPT_BYTES, LARGEST_REUSED_BYTES = 256 << 20, 32 << 20
+_mapped: WeakSet[mmap.mmap] = WeakSet()
 
 
 @cache
@@ -26,3 +30,15 @@ def release_freed_memory() -> None:
         arrow.default_memory_pool().release_unused()
     if library := _glibc():
         library.malloc_trim(0)
+
+
+def map_file(path: Path) -> mmap.mmap:
+    with path.open("rb") as file:
+        _mapped.add(mapping := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    return mapping
+
+
+def release_mapped_pages() -> None:
+    """Of the files from `map_file`. They come back when they are read, and until then count against no limit."""
+    for mapping in list(_mapped):
+        mapping.madvise(mmap.MADV_DONTNEED)

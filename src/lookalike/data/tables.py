@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from lookalike.core.errors import InputError
+from lookalike.core.memory import map_file
 from lookalike.core.schema import Field, Schema, Side
 from lookalike.core.settings import DataSettings
 from lookalike.data import cells
@@ -134,7 +135,7 @@ def write_table(sources: Sequence[Source], layout: Layout, data: DataSettings, p
 
 
 def read_table(path: Path) -> pa.Table:
-    return pa.ipc.open_stream(pa.memory_map(str(path))).read_all()
+    return pa.ipc.open_stream(pa.py_buffer(map_file(path))).read_all()
 
 
 def read_tables(folder: Path) -> dict[str, pa.Table]:

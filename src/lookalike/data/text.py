@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lookalike.core.arrays import Array, bounds_of
+from lookalike.core.memory import release_mapped_pages
 
 
 def _flat_chunks(column: pa.ChunkedArray) -> list[pa.DictionaryArray]:
@@ -23,6 +24,9 @@ def map_values(column: pa.ChunkedArray, function: Callable[[pa.ChunkedArray], pa
     mapped, chunks = function(spellings(column)).to_numpy(), _flat_chunks(column)
     starts = bounds_of(np.array([len(chunk.dictionary) for chunk in chunks], np.int64))
     parts = [mapped[start:][chunk.indices.to_numpy()] for start, chunk in zip(starts, chunks, strict=False)]
+    if len(chunks) > 1:
+        # Column by column, all of a long table would come to lie in memory.
+        release_mapped_pages()
     return np.concatenate([mapped[:0], *parts])
 
 
