@@ -57,9 +57,10 @@ def test_a_saved_classifier_predicts_the_same_and_replaces_nothing_else(fitted, 
         fitted.save(tmp_path)
 
 
-def test_partial_fit_learns_a_new_id_and_leaves_the_unknown_row_alone():
+@pytest.mark.parametrize("seed", range(3))
+def test_partial_fit_learns_a_new_id_and_leaves_strangers_alone(seed):
     X, y, _ = frame(3000)
-    model = CTRClassifier(**QUICK).partial_fit(X, y)
+    model = CTRClassifier(**QUICK, random_state=seed).partial_fit(X, y)
     keen, stranger = X[:300].assign(user_id="keen"), X[:300].assign(user_id="stranger")
     before = model.predict_proba(stranger)[:, 1].mean()
     for _ in range(5):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -100,8 +101,13 @@ def update(deployed: Deployed, events: Events) -> Deployed:
 
     model = old.copy(keys, spread(old.embedding.keys, old.embedding.counts) + spread(met, times))
     history = int(model.embedding.counts[: model.embedding.starts[1]].sum())
-    settings = replace(old.settings, epochs=1, batch_size=batch_size_for(old.settings, history))
+    settings = replace(old.settings, epochs=1, id_dropout=0.0, batch_size=batch_size_for(old.settings, history))
+    start = model.embedding.table.clone()
     model, _ = Training(model, events, rows, settings).run()
+    # A pass has too few dropped ids to train an unknown row on. It moves as its field's other rows did.
+    table = model.embedding.table
+    for unknown, end in pairwise(model.embedding.starts):
+        table[unknown] += (table[unknown + 1 : end] - start[unknown + 1 : end]).sum(0) / max(end - unknown - 1, 1)
     more, before = doubt.after_training(deployed.doubt, model, events, rows, 0.0), deployed.doubt
     information = more.information + spread(old.embedding.keys, before.information)
     return replace(deployed, model=model, doubt=replace(more, information=information, total=more.total + before.total))
