@@ -58,9 +58,10 @@ def _run_rank(config: dict[str, Any]) -> Any:
     return None if context.get_world_rank() else result
 
 
-def _unfit(root: Path, version: str) -> str | None:
-    if not (root / "params.yaml").exists():
-        return f"does not see the workspace at {root}. Put it on a file system that all nodes share"
+def _unfit(marker: Path, version: str) -> str | None:
+    """The marker is a new file, which an older copy of the workspace at the same path would lack."""
+    if not marker.exists():
+        return "does not see the workspace. Put it on a file system that all nodes share, at the same path"
     return None if code_version() == version else "has another version of Lookalike than this machine"
 
 
@@ -86,20 +87,17 @@ class RayMachines(Machines):
         self.cores = max(size for size in range(1, max(cores) + 1) if self._fit(size, cores, gpus) >= self.workers)
         self._shared: tuple[Any, Any] | None = None
         if first_use:
-            self._require_fit(nodes)
+            with tempfile.NamedTemporaryFile(dir=workspace.local) as marker:
+                self._require_fit(nodes, Path(marker.name))
 
     def _fit(self, size: int, cores: list[int], gpus: list[int]) -> int:
         """How many workers of that many cores the nodes hold."""
         return sum(min(own // size, cards if self.gpus else own) for own, cards in zip(cores, gpus, strict=True))
 
-    def _require_fit(self, nodes: list[dict[str, Any]]) -> None:
-        probe = ray.remote(_unfit)
-        answers = [
-            probe.options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False))
-            .remote(self.workspace.root, code_version())
-            for node in nodes
-        ]  # fmt: skip
-        for node, answer in zip(nodes, answers, strict=True):
+    def _require_fit(self, nodes: list[dict[str, Any]], marker: Path) -> None:
+        places = (NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in nodes)
+        probes = (ray.remote(_unfit).options(num_cpus=0, scheduling_strategy=place) for place in places)
+        for node, answer in zip(nodes, [probe.remote(marker, code_version()) for probe in probes], strict=True):
             try:
                 problem = ray.get(answer)
             except ray.exceptions.RayError as error:

@@ -1,0 +1,44 @@
+"""What a step of data-parallel training sends, and what each worker then has to merge, on a Tencent-shaped log."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.large_logs import write_tencent
+from benchmarks.logs import clean_tables, settings_for
+from benchmarks.support import header, row, seconds
+from lookalike.features.encoding import encode_log
+from lookalike.training.prior import untrained
+from lookalike.training.row_adam import RowGradients
+from lookalike.training.trainer import Trainer
+
+EVENTS, USERS, BATCH_SIZE, TEAMS = 2_000_000, 200_000, 4096, (2, 4, 8, 16)
+
+
+def update(trainer, parts):
+    trainer.rows.step(RowGradients(*map(torch.cat, zip(*parts, strict=True))).merged())
+
+
+def main():
+    settings = settings_for("tencent")
+    with tempfile.TemporaryDirectory() as scratch:
+        write_tencent(Path(scratch), EVENTS, USERS)
+        events, index = encode_log(clean_tables(Path(scratch), settings), settings).events, np.arange(EVENTS)
+    trainer = Trainer(untrained(events, index, settings.prior), events, index, settings.prior, BATCH_SIZE)
+    batches = np.random.default_rng(0).choice(EVENTS, (max(TEAMS), BATCH_SIZE))
+    drawn = (trainer.feed.draw(torch.from_numpy(batch), 0) for batch in batches)
+    parts = [add_up(whole.vectors / 1e4, whole.weights / 1e4) for whole, _, add_up in drawn]
+    sent, dense = sum(tensor.nbytes for tensor in parts[0]), sum(tensor.nbytes for tensor in trainer.parameters)
+    step = seconds(partial(trainer.step, batches[0]), 10)
+    print(f"A step alone takes {1000 * step:.0f} ms, and touches {len(parts[0].rows):,} rows of the table.")
+    header("Workers", "MB that each receives in a step", "ms to merge and update the rows")
+    for size in TEAMS:
+        received = (size - 1) * sent + 2 * dense * (size - 1) / size
+        row(size, received / 1e6, 1000 * seconds(partial(update, trainer, parts[:size]), 5), digits=1)
+
+
+if __name__ == "__main__":
+    main()
