@@ -81,12 +81,12 @@ def test_cross_network(e, matrix):
 
 
 def test_self_attention(e):
-    layer = interactions.SelfAttention(DIM)
+    layer, e = interactions.SelfAttention(DIM), e.clone().requires_grad_()
     query, key, value, residual = (e @ weight.t() for weight in layer.project.weight.chunk(4))
     heads = [(query[..., h] @ key[..., h].mT / 2**0.5).softmax(2) @ value[..., h] for h in (slice(0, 2), slice(2, 4))]
     plain = (torch.cat(heads, 2) + residual).relu()
     close(layer(e), plain)
-    close(*(torch.autograd.grad(result.square().sum(), layer.project.weight)[0] for result in (layer(e), plain)))
+    close(*(torch.autograd.grad(result.square().sum(), [layer.project.weight, e]) for result in (layer(e), plain)))
     assert layer(1000 * e).isfinite().all()
 
 

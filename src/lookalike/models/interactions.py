@@ -160,23 +160,24 @@ class CrossNetwork(nn.Module):
         return x
 
 
-class _ShortSoftmax(torch.autograd.Function):
-    """Over axis 1, in place. Limiting the scores guards against overflow for less than finding their maximum."""
+class _Attend(torch.autograd.Function):
+    """softmax(queries vectors') vectors. Limiting the scores guards against overflow for less than finding their
+    maximum. Weights lie as [rows, fields, queries], since the sums are quicker over a middle axis."""
 
     LIMIT = 40.0
 
     @staticmethod
-    def forward(ctx: Any, scores: Tensor) -> Tensor:
-        scores.clamp_(-_ShortSoftmax.LIMIT, _ShortSoftmax.LIMIT).exp_()
-        ctx.mark_dirty(scores)
-        ctx.save_for_backward(scores.mul_(scores.sum(1, keepdim=True).reciprocal_()))
-        return scores
+    def forward(ctx: Any, queries: Tensor, vectors: Tensor) -> Tensor:
+        weights = vectors.bmm(queries.mT).clamp_(-_Attend.LIMIT, _Attend.LIMIT).exp_()
+        ctx.save_for_backward(queries, vectors, weights.mul_(weights.sum(1, keepdim=True).reciprocal_()))
+        return weights.mT.bmm(vectors)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        (weights,) = ctx.saved_tensors
-        weighted: Tensor = gradient * weights
-        return weighted.addcmul_(weights, weighted.sum(1, keepdim=True), value=-1)
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        queries, vectors, weights = ctx.saved_tensors
+        of_scores = vectors.bmm(gradient.mT).mul_(weights)
+        of_scores.addcmul_(weights, of_scores.sum(1, keepdim=True), value=-1)
+        return of_scores.mT.bmm(vectors), of_scores.bmm(queries).add_(weights.bmm(gradient))
 
 
 class SelfAttention(nn.Module):
@@ -194,8 +195,7 @@ class SelfAttention(nn.Module):
         query, key, value, residual = self.project.weight.view(4, self.heads, -1, dim)
         queries = linear(vectors, (key.mT @ query).flatten(0, 1) / math.sqrt(dim // self.heads)).view(rows, -1, dim)
         vectors = vectors.to(queries.dtype)
-        weights = _ShortSoftmax.apply(vectors.bmm(queries.mT))  # type: ignore[no-untyped-call]
-        mixed = weights.mT.bmm(vectors).view(rows, fields, -1)
+        mixed = _Attend.apply(queries, vectors).view(rows, fields, -1)  # type: ignore[no-untyped-call]
         return (linear(mixed, torch.block_diag(*value)) + linear(vectors, residual.flatten(0, 1))).relu_()
 
 
