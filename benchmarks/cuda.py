@@ -15,7 +15,7 @@ from benchmarks.support import header, row, seconds
 from lookalike.core.arrays import chunks
 from lookalike.core.names import MODELS
 
-CHECKED_STEPS, TOLERANCE = 6, 0.02
+CHECKED_STEPS, TOLERANCE = 6, 0.01
 WAYS = {"Step by step": False, "With cuda_graphs": True}
 
 

@@ -75,7 +75,16 @@ class Column:
         codes = np.concatenate([column.codes for column in columns])
         if all(column.bounds is None for column in columns):
             return Column(codes)
-        return Column(codes, bounds_of(np.concatenate([column.lengths for column in columns])))
+        return Column(codes, joined_bounds(columns))
+
+
+def joined_bounds(columns: Sequence[Column]) -> Array:
+    """The bounds of the columns' rows, once their codes are put end to end."""
+    parts, before = [np.zeros(1, np.int64)], 0
+    for column in columns:
+        parts.append(before + (np.arange(1, len(column) + 1) if column.bounds is None else column.bounds[1:]))
+        before += len(column.codes)
+    return np.concatenate(parts)
 
 
 Batch = list[Column]

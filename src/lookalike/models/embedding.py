@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from lookalike.core.arrays import Array, bounds_of
 from lookalike.core.kernels import add_scaled, at, coming, kernel, prefetch
-from lookalike.core.rows import CODE_BITS, KERNEL_VALUES, UNKNOWN, Batch, value_keys
+from lookalike.core.rows import CODE_BITS, KERNEL_VALUES, UNKNOWN, Batch, joined_bounds, value_keys
 from lookalike.models.layers import Side
 
 
@@ -81,12 +81,7 @@ class Embedding:
         rows = np.concatenate([self.rows(field, column.codes) for field, column in enumerate(batch, first_field)])
         if all(column.bounds is None for column in batch):
             return Bags(rows, np.arange(len(rows) + 1), len(batch))
-        count, before = len(batch[0]), 0
-        bounds, single = np.zeros(len(batch) * count + 1, np.int64), np.arange(1, count + 1)
-        for ends, column in zip(bounds[1:].reshape(len(batch), count), batch, strict=True):
-            np.add(single if column.bounds is None else column.bounds[1:], before, out=ends)
-            before += len(column.codes)
-        return Bags(rows, bounds, len(batch))
+        return Bags(rows, joined_bounds(batch), len(batch))
 
     def pool(self, bags: Bags) -> Side:
         """Each bag's mean."""

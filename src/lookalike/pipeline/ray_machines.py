@@ -79,7 +79,7 @@ class RayMachines(Machines):
         self.workspace, self.gpus = workspace, int(pick_device(device).type == "cuda")
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         cores, gpus = ([int(node["Resources"].get(kind, 0)) for node in nodes] for kind in ("CPU", "GPU"))
-        room = sum(map(min, cores, gpus)) if self.gpus else sum(cores)
+        room = self._fit(1, cores, gpus)
         self.workers = settings.workers or (room if self.gpus else len(nodes))
         if not 0 < self.workers <= room:
             kind = "GPUs" if self.gpus else "cores"

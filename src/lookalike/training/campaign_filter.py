@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from lookalike.core.arrays import Array, bounds_of, compact, row_loss
-from lookalike.core.rows import CODE_BITS, Batch, value_keys
+from lookalike.core.rows import CODE_BITS, Batch, joined_bounds, value_keys
 from lookalike.training import kalman
 
 TEMPERAMENTS = np.array([(0, 0), (0.1, 0), (0.1, 0.5), (0.4, 0), (0.4, 2), (1.5, 0), (1.5, 2), (1, 8)], np.float32)
@@ -73,7 +73,7 @@ class CampaignRows:
         return CampaignRows(
             np.concatenate([value_keys(field, distinct) for field, distinct in enumerate(codes)]),
             np.concatenate([positions + start for positions, start in zip(slots, starts, strict=False)]),
-            bounds_of(np.concatenate([column.lengths for column in batch])),
+            joined_bounds(batch),
             logit.astype(np.float32),
             label.astype(np.float32),
             clock.astype(np.float32),

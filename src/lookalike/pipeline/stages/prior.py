@@ -22,15 +22,15 @@ from lookalike.training.team import Team
 CHECKPOINT_SECONDS = 5.0
 
 
-def _train(context: Context, checkpoint: Path, rank: int, workers: int) -> tuple[Model, History]:
+def _train(context: Context, path: Path, rank: int, workers: int) -> tuple[Model, History]:
     """Each worker maps the log into its own memory, and after a failure all go on from the checkpoint."""
-    log, options = Log.load(context / at.ENCODED), {"checkpoint": Checkpoint(checkpoint, CHECKPOINT_SECONDS)}
+    log, team, checkpoint = Log.load(context / at.ENCODED), Team(rank, workers), Checkpoint(path, CHECKPOINT_SECONDS)
     settings, rows, validation = context.settings.prior, log.rows(Part.OFFLINE), log.rows(Part.VALIDATION)
     if "inherited" not in log.marks:
-        return train_prior(log.events, rows, validation, settings, Team(rank, workers), **options)
+        return train_prior(log.events, rows, validation, settings, team, checkpoint=checkpoint)
     parent, seen = Model.load(context / at.PARENT, settings.device), log.marks["inherited"][rows]
     return further_training(
-        parent, log.events, rows[seen], rows[~seen], validation, settings, team=Team(rank, workers), **options
+        parent, log.events, rows[seen], rows[~seen], validation, settings, team=team, checkpoint=checkpoint
     ).run()
 
 
