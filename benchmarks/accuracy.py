@@ -11,7 +11,7 @@ from lookalike.core.arrays import row_loss, to_logit
 from lookalike.core.batches import Part
 from lookalike.core.metrics import summarize
 from lookalike.evaluation.backtest import backtest
-from lookalike.training.prior import train_prior
+from lookalike.scoring.groundwork import train_from_nothing
 
 
 def simulated(**market):
@@ -33,8 +33,9 @@ ALSO_FIBDL = ("movielens", "avazu")
 
 def ours(log, settings, model):
     settings = replace(settings, prior=replace(settings.prior, model=model))
-    prior, _ = train_prior(log.events, log.rows(Part.OFFLINE), log.rows(Part.VALIDATION), settings.prior)
-    return backtest(prior, log, settings).ctr["customized"]
+    rows = log.rows(Part.OFFLINE), log.rows(Part.VALIDATION)
+    prior, _, groundwork = train_from_nothing(log.events, *rows, log.by_time, settings.prior, settings.history)
+    return backtest(prior, log, settings, groundwork=groundwork).ctr["customized"]
 
 
 def predictions(case, log, settings):

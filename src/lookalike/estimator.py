@@ -27,14 +27,13 @@ from lookalike.customization.customize import Customizations, customize
 from lookalike.data.inference.fields import infer_frame
 from lookalike.data.parsing.source import ArraySource, frame_source
 from lookalike.data.tables import clean_table, plan_layouts
-from lookalike.history.reference import filter_loss
 from lookalike.live import LiveModel
 from lookalike.scoring.bundle import ModelBundle, build_bundle, update
+from lookalike.scoring.groundwork import train_from_nothing
 from lookalike.scoring.predictor import Predictor
 from lookalike.store import partitions
 from lookalike.store.catalog import Catalog
 from lookalike.store.encoding import encode_log, encode_more
-from lookalike.training.prior import train_prior
 
 LABEL = "(label)"
 WEIGHT = "(sample_weight)"
@@ -180,10 +179,11 @@ class CTRClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
         seen = log.rows(Part.OFFLINE)
         held_out = log.rows(Part.VALIDATION)
-        reference = filter_loss(log.events, seen, held_out, by_time=True) if self.history else None
-        model, self.history_ = train_prior(log.events, seen, held_out, prior, reference_loss=reference)
         history = HistorySettings(enabled=bool(self.history))
-        bundle = build_bundle(model, log.events, seen, held_out, RESERVE, by_time=True, history=history)
+        model, self.history_, groundwork = train_from_nothing(log.events, seen, held_out, True, prior, history)
+        bundle = build_bundle(
+            model, log.events, seen, held_out, RESERVE, by_time=True, history=history, groundwork=groundwork
+        )
         campaign_data = CampaignData.of(log.events, np.arange(rows), bundle.reserved)
         return self._use(log.catalog, bundle, customize(bundle, campaign_data, CustomizeSettings()))
 

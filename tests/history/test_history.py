@@ -65,7 +65,7 @@ def design(events):
 @pytest.fixture(scope="module")
 def model(events):
     rows = np.arange(ROWS)
-    training = HistoryTraining(events, rows[:9000], True, 0, None, rows[:0])
+    training = HistoryTraining.start(events, rows[:9000], True, 0)
     training.learn(rows[9000:])
     return training.finished(rows[:0])
 
@@ -110,9 +110,9 @@ def test_held_out_rows_do_not_see_the_training_rows_of_their_own_day(events):
     cut = 10_000
     same_day = day_of(events.time) == day_of(events.time[cut])
     assert same_day[cut - 100]
-    parent = HistoryTraining(events, rows[:5000], True, 0, None, rows[:0]).finished(rows[5000:])
+    parent = HistoryTraining.start(events, rows[:5000], True, 0).finished(rows[5000:])
     first, second = (
-        HistoryTraining(each, rows[5000:cut], True, 0, parent, rows[:5000]).forecast(rows[cut:])
+        HistoryTraining.start(each, rows[5000:cut], True, 0, parent, rows[:5000]).forecast(rows[cut:])
         for each in (events, replace(events, label=np.where(same_day, 1 - events.label, events.label)))
     )
     np.testing.assert_array_equal(first[same_day[cut:]], second[same_day[cut:]])
@@ -218,7 +218,7 @@ def test_activity_in_a_column_that_the_ads_lack_tells_which_campaign_a_user_like
     likes = events.column("user.id").codes % 4 == events.campaigns(rows) - 2
     label = (random.logistic(size=ROWS) < 2.5 * likes - 2).astype(np.int8)
     events = replace(events, label=label, activity=activity)
-    training = HistoryTraining(events, rows[:9000], True, 0, None, rows[:0])
+    training = HistoryTraining.start(events, rows[:9000], True, 0)
     training.learn(rows[9000:])
 
     never_shown = replace(events, own=events.own | {"user.id": Column(500 + rows % 100)})

@@ -8,6 +8,7 @@ from lookalike.core.batches import Part
 from lookalike.customization.campaign_data import CampaignData
 from lookalike.customization.customize import customize
 from lookalike.scoring.bundle import build_bundle
+from lookalike.scoring.groundwork import Groundwork, train_from_nothing
 from lookalike.scoring.predictor import Predictor
 
 
@@ -28,6 +29,21 @@ def test_the_labels_of_the_rows_that_judge_a_bundle_change_nothing_that_is_judge
     np.testing.assert_array_equal(other.logits(log.events, rows), bundle.logits(log.events, rows))
     # Once it is live, its history has learned them.
     assert not np.allclose(*(each.latest_history.logits(log.events, rows) for each in (bundle, other)))
+
+
+def test_a_stored_groundwork_gives_the_bundle_that_doing_it_again_does(log, settings, tmp_path):
+    rows = log.rows(Part.OFFLINE)[-4000:], log.rows(Part.VALIDATION)
+    recipe = replace(settings.prior, model="fm", epochs=1)
+    prior, _, groundwork = train_from_nothing(log.events, *rows, True, recipe, settings.history)
+    groundwork.save(tmp_path)
+    bundles = (
+        build_bundle(prior, log.events, *rows, 0.03, True, groundwork=each)
+        for each in (Groundwork.load(tmp_path, log.events), None)
+    )
+    stored, again = (
+        Predictor(bundle, log.events.schema).predict(log.events, log.rows(Part.TEST)) for bundle in bundles
+    )
+    np.testing.assert_equal(stored, again)
 
 
 def test_feedback_moves_its_own_campaign_in_full_even_if_the_prior_has_no_weight(prior, log, settings):

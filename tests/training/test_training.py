@@ -1,3 +1,4 @@
+import itertools
 import math
 from dataclasses import replace
 
@@ -9,10 +10,9 @@ from lookalike.core.arrays import row_loss, to_logit
 from lookalike.core.batches import UNKNOWN, Part
 from lookalike.core.errors import InputError
 from lookalike.core.files import read_json, write_json
-from lookalike.history.reference import filter_loss
 from lookalike.models.model import Model
 from lookalike.training.checkpoints import Checkpoint
-from lookalike.training.loop import Training, batch_size_for
+from lookalike.training.loop import Partner, Training, batch_size_for
 from lookalike.training.prior import catch_up, train_prior, untrained
 
 
@@ -101,11 +101,16 @@ def test_an_interrupted_training_resumes_to_the_same_weights(log, settings, prio
     assert all(torch.equal(a, b) for a, b in zip(prior.tensors, resumed.tensors, strict=True))
 
 
-def test_a_prior_far_behind_the_history_stops_early_and_one_near_it_goes_on(log, settings):
-    rows = log.rows(Part.OFFLINE), log.rows(Part.VALIDATION)
-    reference = filter_loss(log.events, *rows, by_time=True)
-    label = log.events.label[rows[1]]
-    assert reference < row_loss(label, to_logit(label.mean())).mean()
-    recipe = replace(settings.prior, model="lr", epochs=3, patience=20, batch_size=40)
-    far, near = (train_prior(log.events, *rows, recipe, reference_loss=loss)[1] for loss in (0.8 * reference, 1.0))
-    assert (far.checks[-1].epoch < 1.5, near.checks[-1].epoch) == (True, 3)
+@pytest.mark.parametrize(
+    ("partners_loss", "blended_loss", "pace", "epochs"),
+    [(0.1, 0.1, 0.0, 1), (0.1, 0.09, 0.0, 2), (0.1, 0.11, 0.001, 2), (1.0, 1.0, 0.0, 2)],
+    ids=["idle", "contributes", "gains", "ahead"],
+)
+def test_a_prior_stops_only_if_it_is_far_behind_its_partner_and_adds_nothing(
+    log, settings, partners_loss, blended_loss, pace, epochs
+):
+    recipe = replace(settings.prior, model="lr", epochs=2, patience=20, batch_size=60)
+    blended_losses = itertools.count(blended_loss, -pace)
+    partner = Partner(partners_loss, lambda _: next(blended_losses))
+    _, record = train_prior(log.events, log.rows(Part.OFFLINE), log.rows(Part.VALIDATION), recipe, partner=partner)
+    assert record.checks[-1].epoch == epochs

@@ -14,6 +14,7 @@ from lookalike.audiences.targets import Targets
 from lookalike.compute.executors import current_executor
 from lookalike.compute.memory import keep_freed_memory
 from lookalike.compute.progress import track
+from lookalike.compute.threads import in_threads
 from lookalike.config.audiences import Objective, Rank
 from lookalike.core.arrays import Array, chunks
 from lookalike.core.batches import Column, Rows
@@ -140,11 +141,14 @@ class Ranker:
         else:
             scorer = ClickScorer(self.predictor, served, columns)
         scores = {code: {name: np.empty(len(users), np.float32) for name in columns} for code in campaigns}
-        for part in chunks(np.arange(len(users)), SCORING_ROWS):
+
+        def fill(part: Array) -> None:
             batch = [users.column(name, part) for name in names[:split]]
             for code, found in zip(campaigns, scorer.of(batch), strict=True):
                 for name in columns:
                     scores[code][name][part[0] : part[-1] + 1] = found[name]
+
+        in_threads(fill, chunks(np.arange(len(users)), SCORING_ROWS))
         return scores
 
     def as_served(self, campaign: int, users: Array) -> Array | None:
@@ -168,7 +172,8 @@ class Ranker:
         if max_per_user is None or max_per_user >= len(requests):
             for batch in batches:
                 scores = self._score_pool(batch, pool, columns)
-                yield from self._completed([self._choose(*each, pool, key) for each in zip(batch, scores, strict=True)])
+                scored = list(zip(batch, scores, strict=True))
+                yield from self._completed(in_threads(lambda each: self._choose(*each, pool, key), scored))
         else:
             scores = [each for batch in batches for each in self._score_pool(batch, pool, columns)]
             yield from self._completed(self._allocate(requests, scores, pool, key, max_per_user))

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-
-from lookalike.compute.progress import track
+from functools import partial
 
 
 class Executor:
-    """Runs jobs in this process. Subclasses run them in other processes, or on a cluster."""
+    """Runs jobs on this process's cores. Subclasses run them in other processes, or on a cluster."""
 
     workers = 1
 
@@ -16,7 +15,10 @@ class Executor:
         lost: Result | None = None,
     ) -> Iterator[Result]:  # fmt: skip
         """Yields `work(shared, job)` for each job, in order, or `lost` for a job that keeps killing its process."""
-        return (work(shared, job) for job in track(jobs, title))
+        # Not every stage needs torch, which this imports.
+        from lookalike.compute.threads import in_threads
+
+        return iter(in_threads(partial(work, shared), jobs, title))
 
     def together[Result](self, work: Callable[[int, int], Result]) -> Result:
         """Runs `work(rank, workers)` in all workers as one torch.distributed group, and returns rank 0's result."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 type Array = NDArray[Any]
 type Weight = Array | float
 """How much each row counts, or one number for all."""
+NO_ROWS = np.zeros(0, np.int64)
 
 
 def sigmoid(logit: Array) -> Array:

@@ -16,6 +16,7 @@ from lookalike.customization.campaign_data import CampaignData
 from lookalike.customization.customize import Customizations, customize
 from lookalike.models.model import Model
 from lookalike.scoring.bundle import ModelBundle, Parent, build_bundle
+from lookalike.scoring.groundwork import Groundwork
 from lookalike.scoring.predictor import Predictor
 from lookalike.store.log import Log
 from lookalike.training.prior import further_training, train_prior
@@ -113,7 +114,12 @@ class Backtest:
 
 
 def bundle_for_test(
-    prior: Model, log: Log, reserve: float, history: HistorySettings = NO_HISTORY, parent: Parent | None = None
+    prior: Model,
+    log: Log,
+    reserve: float,
+    history: HistorySettings = NO_HISTORY,
+    parent: Parent | None = None,
+    groundwork: Groundwork | None = None,
 ) -> ModelBundle:
     """Returns the bundle made of all rows but the test rows."""
     seen = log.rows(Part.OFFLINE)
@@ -123,8 +129,9 @@ def bundle_for_test(
         # The reserve is a share of the whole log, which may be more than all of a night's rows.
         reserve = min(reserve, len(held_out) / 3 / (len(seen) + len(held_out))) if reserve < 1 else reserve
     return build_bundle(
-        prior, log.events, seen, held_out, reserve, log.by_time, history=history, parent=parent, coming=test
-    )
+        prior, log.events, seen, held_out, reserve, log.by_time, history=history, parent=parent, coming=test,
+        groundwork=groundwork,
+    )  # fmt: skip
 
 
 def customize_for_test(bundle: ModelBundle, log: Log, settings: CustomizeSettings) -> Customizations:
@@ -133,9 +140,11 @@ def customize_for_test(bundle: ModelBundle, log: Log, settings: CustomizeSetting
     return customize(bundle, CampaignData.of(log.events, known, bundle.reserved), settings)
 
 
-def backtest(prior: Model, log: Log, settings: Settings, parent: Parent | None = None) -> Backtest:
+def backtest(
+    prior: Model, log: Log, settings: Settings, parent: Parent | None = None, groundwork: Groundwork | None = None
+) -> Backtest:
     """Returns the backtest of a prior that has trained on the log's offline rows."""
-    bundle = bundle_for_test(prior, log, settings.promote.reserve, settings.history, parent)
+    bundle = bundle_for_test(prior, log, settings.promote.reserve, settings.history, parent, groundwork)
     return Backtest.of(bundle, log, settings)
 
 

@@ -10,6 +10,7 @@ from lookalike.audiences.forecasts import Outlook, fit_line
 from lookalike.audiences.ranking import Ranker
 from lookalike.audiences.records import Correction
 from lookalike.audiences.targets import has_audiences, plan_targets
+from lookalike.compute.threads import in_threads
 from lookalike.config.audiences import AudienceSettings
 from lookalike.core.arrays import Array, compact, groups, sigmoid, weighted_mean
 from lookalike.core.batches import Part
@@ -63,14 +64,15 @@ def replay(test: Backtest) -> Outcomes | None:
     pool = np.random.default_rng(0).permutation(members)[:POOL_SAMPLE]
     tested = test.rows[:: len(test.rows) // MAX_ROWS + 1]
     by_size = sorted(groups(events.campaigns(tested)), key=lambda group: -len(group[1]))
-    parts = []
-    for campaign, positions in [group for group in by_size if len(targets.rows_of(group[0]))][:MAX_CAMPAIGNS]:
+
+    def of_campaign(group: tuple[int, Array]) -> tuple[Array, ...] | None:
+        campaign, positions = group
         users = events.column(str(events.schema.user), tested[positions]).codes
         clickers = targets.clickers_of(campaign)
         eligible = np.isin(users, members) & ~np.isin(users, clickers)
         candidates = pool[~np.isin(pool, clickers)]
         if not (eligible.any() and len(candidates)):
-            continue
+            return None
         distinct, position = compact(np.r_[candidates, users[eligible]])
         scores = ranker.score(([campaign], distinct.astype(np.int32), ["ctr"]))[campaign]["ctr"][position]
         in_pool, of_rows = np.split(scores, [len(candidates)])
@@ -78,7 +80,10 @@ def replay(test: Backtest) -> Outcomes | None:
         place = np.searchsorted(-outlook.pool, -of_rows) / len(candidates)
         rows = tested[positions][eligible]
         observed = np.full(len(rows), campaign), users[eligible], events.label[rows], events.weights(rows)
-        parts.append((*observed, *outlook.logits(of_rows), place))
+        return *observed, *outlook.logits(of_rows), place
+
+    served = [group for group in by_size if len(targets.rows_of(group[0]))][:MAX_CAMPAIGNS]
+    parts = [part for part in in_threads(of_campaign, served) if part]
     return Outcomes(*(np.concatenate(column) for column in zip(*parts, strict=True))) if parts else None
 
 

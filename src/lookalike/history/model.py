@@ -1,6 +1,7 @@
 """The history model: a history, and the network that predicts clicks from it."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from safetensors.numpy import load_file, save_file
 from torch import Tensor
 
+from lookalike.compute.threads import in_threads
 from lookalike.core.arrays import Array, chunks, to_logit
 from lookalike.core.batches import Events, Rows
 from lookalike.core.files import read_versioned, write_versioned
@@ -32,11 +34,11 @@ class HistoryModel:
 
     def logits(self, rows: Rows, index: Array) -> Array:
         """Returns the logits of rows that come after all that the history has learned."""
-        logits = np.empty((len(index), 2))
-        for part in chunks(np.arange(len(index)), CHUNK_ROWS):
-            features = self.history.read(lambda name, part=part: rows.column(name, index[part]), len(part))  # type: ignore[misc]
-            logits[part] = self.logits_of(features)
-        return logits
+
+        def of_part(part: Array) -> Array:
+            return self.logits_of(self.history.read(partial(rows.column, index=part), len(part)))
+
+        return np.concatenate([np.zeros((0, 2)), *in_threads(of_part, chunks(index, CHUNK_ROWS))])
 
     @torch.inference_mode()
     def side(self, columns: Columns, rows: int, scope: Scope) -> Tensor:

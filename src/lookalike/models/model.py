@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from lookalike.compute.devices import CPU, has_fast_bfloat16, nearest_device, pick_device, seeded
+from lookalike.compute.threads import in_threads
 from lookalike.config.prior import PriorSettings
 from lookalike.core.arrays import Array, chunks
 from lookalike.core.batches import Batch, Rows
@@ -125,10 +126,11 @@ class Model:
     @torch.inference_mode()
     def logits(self, rows: Rows, index: Array) -> Array:
         """Returns the logits of the rows in `index`, before any calibration."""
-        parts = [
-            self.forward(*self.sides(self.embed(rows.batch(part), cutoffs=self.cutoffs(rows, part))))
-            for part in chunks(index, SCORING_ROWS)
-        ]
+
+        def of_part(part: Array) -> Tensor:
+            return self.forward(*self.sides(self.embed(rows.batch(part), cutoffs=self.cutoffs(rows, part))))
+
+        parts = in_threads(of_part, chunks(index, SCORING_ROWS))
         return torch.cat(parts).cpu().numpy().astype(np.float64) if parts else np.zeros(0)
 
     def effects(self, rows: Rows, index: Array, against_unknown: bool = False) -> tuple[Array, Array]:
@@ -137,10 +139,9 @@ class Model:
         An effect is the gradient times the embedding's distance from zero or, `against_unknown`, from the field's
         unknown row.
         """
-        logits = []
-        effects = []
         unknown = self.embedding.table[torch.from_numpy(self.embedding.starts[:-1])] * against_unknown
-        for part in chunks(index, SCORING_ROWS):
+
+        def of_part(part: Array) -> tuple[Array, Array]:
             whole = self.embed(rows.batch(part), cutoffs=self.cutoffs(rows, part))
             vector_distances = whole.vectors - unknown[:, :-1]
             weight_distances = whole.weights - unknown[:, -1]
@@ -148,8 +149,9 @@ class Model:
             logit = self.forward(*self.sides(whole))
             of_vectors, of_weights = torch.autograd.grad(logit.sum(), inputs, materialize_grads=True)
             effect = torch.stack([(of_vectors * vector_distances).sum(2).t(), (of_weights * weight_distances).t()], 1)
-            effects.append(effect.cpu().numpy())
-            logits.append(logit.detach().cpu().numpy())
+            return logit.detach().cpu().numpy(), effect.cpu().numpy()
+
+        logits, effects = zip(*in_threads(of_part, chunks(index, SCORING_ROWS)), strict=True)
         return np.concatenate(logits).astype(np.float64), np.concatenate(effects, 2)
 
     def save(self, folder: Path) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lookalike.config.history import HistorySettings
 from lookalike.config.scoring import CustomizeSettings
-from lookalike.core.arrays import Array, chunks, to_logit
+from lookalike.core.arrays import NO_ROWS, Array, chunks, to_logit
 from lookalike.core.batches import Events, Rows
 from lookalike.core.days import SECONDS_PER_DAY, SECONDS_PER_HOUR
 from lookalike.core.files import hash_value, read_versioned, write_versioned
@@ -16,7 +16,7 @@ from lookalike.customization.customize import Customizations, customize
 from lookalike.models.model import SCORING_ROWS, Model
 from lookalike.outcomes.sampling import Sampling
 from lookalike.outcomes.values import ValueModel, fit_values, valued_rows
-from lookalike.scoring.bundle import NO_ROWS, HeldOutRows, ModelBundle, assemble_bundle
+from lookalike.scoring.bundle import HeldOutRows, ModelBundle, assemble_bundle
 from lookalike.uncertainty.calibration import offset_for
 
 FOLDER = "outcomes"

@@ -10,7 +10,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from lookalike.config.history import HistorySettings
-from lookalike.core.arrays import Array, find
+from lookalike.core.arrays import NO_ROWS, Array, find
 from lookalike.core.batches import Events, Rows
 from lookalike.core.days import SECONDS_PER_DAY
 from lookalike.core.files import read_versioned, write_versioned
@@ -21,6 +21,7 @@ from lookalike.history.model import HistoryModel
 from lookalike.history.online_filter import Tensors
 from lookalike.history.training import HistoryTraining
 from lookalike.models.model import Model
+from lookalike.scoring.groundwork import Groundwork
 from lookalike.training.loop import Training, batch_size_for
 from lookalike.training.prior import catch_up, known_values
 from lookalike.uncertainty import calibration, variance
@@ -31,7 +32,6 @@ VARIANCE_FILE = "doubt.safetensors"
 """The name that format 1 gave it."""
 LATEST_FILE = "history-latest.safetensors"
 JUDGING_FILE = "judging.npy"
-NO_ROWS = np.zeros(0, np.int64)
 WITH_HISTORY = HistorySettings()
 MINOR_WEIGHT = 0.35
 """A prior with less weight in the blend catches up briefly. More would cost time and change little."""
@@ -162,15 +162,30 @@ def build_bundle(
     may_judge: Array = NO_ROWS,
     parent: Parent | None = None,
     coming: Array = NO_ROWS,
+    groundwork: Groundwork | None = None,
 ) -> ModelBundle:
     """Trains the history model, measures it and the prior on the `held_out` rows, and lets both catch up on those.
 
     The prior has trained on `seen`. `reserve` is the share of all rows that neither model learns. `may_judge` are the
     held-out rows that did not stop the prior either, if a gate will need some. `coming` are the rows that the bundle
-    will be tested on: it learns no activity from their first day on.
+    will be tested on: it learns no activity from their first day on. The `groundwork` is done here unless given.
     """
     rows = HeldOutRows.of(held_out, math.ceil(reserve * (len(seen) + len(held_out))), by_time, may_judge)
-    return assemble_bundle(prior, events, seen, rows, by_time, history, parent, coming)
+    return assemble_bundle(prior, events, seen, rows, by_time, history, parent, coming, groundwork=groundwork)
+
+
+def _groundwork(
+    prior: Model, events: Events, seen: Array, by_time: bool, history: HistorySettings, parent: Parent | None
+) -> Groundwork:
+    training = None
+    if history.enabled:
+        older = parent.bundle.history if parent else None
+        inherited = parent.learned[seen] if parent and older else np.zeros(len(seen), bool)
+        training = HistoryTraining.start(events, seen[~inherited], by_time, prior.settings.seed, older, seen[inherited])
+    if parent is None:
+        return Groundwork(training, variance.measure(prior, events, seen))
+    new = seen[~parent.learned[seen]]
+    return Groundwork(training, variance.extended(parent.bundle.variance, parent.bundle.model, prior, events, new))
 
 
 def assemble_bundle(
@@ -183,8 +198,10 @@ def assemble_bundle(
     parent: Parent | None = None,
     coming: Array = NO_ROWS,
     caught_up: Model | None = None,
+    groundwork: Groundwork | None = None,
 ) -> ModelBundle:
     """Does the same with held-out rows that have their roles. `caught_up` is the prior after `rows.new`, if known."""
+    groundwork = groundwork or _groundwork(prior, events, seen, by_time, history, parent)
     label = events.label[rows.measured]
     weight = events.weights(rows.measured)
     logit = prior.logits(events, rows.measured)
@@ -196,27 +213,18 @@ def assemble_bundle(
 
     history_model = None
     blend = Blend()
-    if history.enabled:
-        older = parent.bundle.history if parent else None
-        inherited = parent.learned[seen] if parent and older else np.zeros(len(seen), bool)
-        training = HistoryTraining(events, seen[~inherited], by_time, prior.settings.seed, older, seen[inherited])
+    if training := groundwork.history:
         of_history = training.learn(rows.new) if len(rows.new) else training.forecast(rows.measured)
         history_model = training.finished(rows.reserved)
         members = [np.c_[blended(logit[:, None], [slope]), of_history]]
         members.append(np.c_[blended(customized[:, None], [customized_slope]), of_history])
         # Over a few days, customization has forecast rows from labels of their own day, which the history has not.
         is_short = by_time and 0 < np.ptp(events.time[rows.measured]) < BLOCKS * SECONDS_PER_DAY
-        usual = parent.bundle.blend.weights if parent and older else USUAL_WEIGHTS
+        usual = parent.bundle.blend.weights if parent and training.is_warm else USUAL_WEIGHTS
         blend = fit_blend(members[0 if is_short else 1], label, weight, usual)
         forecasts = [blended(each, blend.weights) for each in members]
 
-    if parent:
-        posterior = variance.extended(
-            parent.bundle.variance, parent.bundle.model, prior, events, seen[~parent.learned[seen]]
-        )
-    else:
-        posterior = variance.measure(prior, events, seen)
-    posterior = variance.corrected(posterior, prior, events, rows.measured, forecasts)
+    posterior = variance.corrected(groundwork.variance, prior, events, rows.measured, forecasts)
 
     model = prior
     if len(rows.new):

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lookalike.compute.progress import track
+from lookalike.compute.threads import in_threads
 from lookalike.config.scoring import UncertaintySettings
 from lookalike.core.arrays import Array, chunks, find, groups
 from lookalike.core.batches import Batch, Column, Rows
@@ -75,24 +75,32 @@ class Predictor:
         campaigns = rows.campaigns(index)
         finetuned = np.where(np.isin(campaigns, list(self.customizations.deltas)), campaigns, -1)
         prediction = {name: np.empty(len(index)) for name in columns}
-        history = self.bundle.latest_history
         for campaign, positions in groups(finetuned):
-            model = self.model_for(campaign)
-            positions = positions[np.argsort(campaigns[positions], kind="stable")]
-            for part in track(chunks(positions, SCORING_ROWS), "Predicting" if len(positions) > SLOW_ROWS else None):
-                batch = rows.batch(index[part])
-                codes = campaigns[part]
-                embedded = model.embed(batch, cutoffs=model.cutoffs(rows, index[part]))
-                logits = Logits(
-                    self.network_logits(model, *model.sides(embedded))[..., None, :],
-                    self.customizations.corrections.shift(codes, batch),
-                    self.bundle.blend.of_history(history.logits(rows, index[part])) if history else None,
-                )
-                variance = self._variance(codes, batch) if self._needs_variance(columns) else None
-                found = self._describe(codes, logits, variance, np.ones(1))
+            by_campaign = positions[np.argsort(campaigns[positions], kind="stable")]
+            parts = chunks(by_campaign, SCORING_ROWS)
+            work = partial(self._predict_part, self.model_for(campaign), rows, columns)
+            title = "Predicting" if len(positions) > SLOW_ROWS else None
+            for part, found in zip(parts, in_threads(work, [index[part] for part in parts], title), strict=True):
                 for name in columns:
                     prediction[name][part] = found[name]
         return prediction
+
+    def _predict_part(self, model: Model, rows: Rows, columns: Sequence[str], index: Array) -> Prediction:
+        batch = rows.batch(index)
+        campaigns = rows.campaigns(index)
+        history = self.bundle.latest_history
+        of_history = None
+        if history:
+            features = history.history.read(self._by_name(batch).__getitem__, len(index))
+            of_history = self.bundle.blend.of_history(history.logits_of(features))
+        embedded = model.embed(batch, cutoffs=model.cutoffs(rows, index))
+        logits = Logits(
+            self.network_logits(model, *model.sides(embedded))[..., None, :],
+            self.customizations.corrections.shift(campaigns, batch),
+            of_history,
+        )
+        variance = self._variance(campaigns, batch) if self._needs_variance(columns) else None
+        return self._describe(campaigns, logits, variance, np.ones(1))
 
     def serving(self, campaign: int, ads: Batch, shares: Array) -> Serving:
         """Prepares a campaign's `ads`, which hold the ad and context fields, for `cross`."""

@@ -33,9 +33,12 @@ CENTRING_ROWS = 8192
 MIN_GAIN = 0.0002
 """The share by which the validation loss must fall to count as progress. Seeds differ by several times as much."""
 FAR_BEHIND = 0.005
-CATCH_UP_EPOCHS = 3
-"""A model whose loss is this share above the reference stops, unless its pace would close the gap in so many epochs.
-On KuaiRand, further epochs of such a prior change the blend's log loss by less than 0.0001."""
+MIN_CONTRIBUTION = 0.001
+"""A model adds nothing if its loss is the first share above its partner's, their blend is less than the second share
+below that, and the blend has stopped gaining. On KuaiRand, three more epochs of such a prior gain 0.0002."""
+PACE_CHECKS = 2
+MIN_STEPS = 200
+"""The blend's pace is that of so many validations, after at least an epoch and so many steps."""
 STEPS_PER_EPOCH = 300
 """What the default batch size aims at, so that one learning rate suits any size of log."""
 BATCH_SIZES = (256, 4096)
@@ -52,12 +55,20 @@ class CurvePoint:
     validation_auc: float | None
 
 
+@dataclass(frozen=True)
+class Partner:
+    """The model that the trained one will be blended with: its validation `loss`, and the blend's for given logits."""
+
+    loss: float
+    blended_loss: Callable[[Array], float]
+
+
 @dataclass
 class TrainingRecord:
     """How a training went, and how far it has come.
 
     `stale` counts the validations since the loss last fell by `MIN_GAIN`, to `loss_to_beat`. `averages` counts the
-    weights that have been averaged.
+    weights that have been averaged. `blended_losses` has an entry for each validation, if there is a `Partner`.
     """
 
     checks: list[CurvePoint] = field(default_factory=list)
@@ -70,6 +81,7 @@ class TrainingRecord:
     loss_to_beat: float | None = None
     averages: int = 0
     resumed_at: float | None = None
+    blended_losses: list[float] = field(default_factory=list)
 
     @property
     def rows_per_second(self) -> float:
@@ -82,9 +94,9 @@ def batch_size_for(settings: PriorSettings, rows: int, workers: int = 1) -> int:
     return settings.batch_size or int(np.clip(size, BATCH_SIZES[0], BATCH_SIZES[1] * workers))
 
 
-def validated_positions(rows: int) -> Array:
-    """Returns which of so many validation rows are scored."""
-    return np.arange(0, rows, math.ceil(rows / MAX_VALIDATION_ROWS))
+def validated_rows(validation: Array) -> Array:
+    """Returns those of the validation rows that are scored."""
+    return validation[:: math.ceil(len(validation) / MAX_VALIDATION_ROWS)]
 
 
 def _campaign_batches(campaigns: Array, size: int, count: int, random: np.random.Generator) -> list[Array]:
@@ -101,10 +113,7 @@ def _campaign_batches(campaigns: Array, size: int, count: int, random: np.random
 
 @dataclass
 class Training:
-    """Trains `model` in place on the rows `index`. `on_check` is shown each point of the curve, with its model.
-
-    `reference_loss` is the validation loss of a model that this one will be blended with.
-    """
+    """Trains `model` in place on the rows `index`. `on_check` is shown each point of the curve, with its model."""
 
     model: Model
     events: Events
@@ -117,7 +126,7 @@ class Training:
     on_check: Callable[[CurvePoint, Model], None] | None = None
     checkpoint: Checkpoint | None = None
     group: WorkerGroup = ALONE
-    reference_loss: float | None = None
+    partner: Partner | None = None
 
     def __post_init__(self) -> None:
         if self.model.network.RECENT_ITEMS:
@@ -169,7 +178,7 @@ class Training:
                     loss = float(torch.stack(losses).mean())
                     self.record.seconds += time.perf_counter() - started
                     self._check(epoch + step / steps, loss)
-                    if self.stops_early and (self.record.stale >= self.settings.patience or self._is_far_behind):
+                    if self.stops_early and (self.record.stale >= self.settings.patience or self._adds_nothing):
                         return self._result, self.record
                     self._save()
                     losses = []
@@ -177,15 +186,16 @@ class Training:
         return self._result, self.record
 
     @property
-    def _is_far_behind(self) -> bool:
-        losses = [check.validation_logloss or 0 for check in self.record.checks]
-        # An epoch of a small log has too few steps to show the pace.
-        has_pace = len(losses) > self.checks_per_epoch and self.trainer.steps >= STEPS_PER_EPOCH
-        if self.reference_loss is None or not has_pace:
+    def _adds_nothing(self) -> bool:
+        record = self.record
+        losses = record.blended_losses
+        has_pace = record.checks[-1].epoch >= 1 and self.trainer.steps >= MIN_STEPS and len(losses) > PACE_CHECKS
+        if self.partner is None or record.best_loss is None or not has_pace:
             return False
-        gap = min(losses) - self.reference_loss
-        last_epochs_gain = min(losses[: -self.checks_per_epoch]) - min(losses)
-        return gap > max(FAR_BEHIND * self.reference_loss, CATCH_UP_EPOCHS * last_epochs_gain)
+        is_far_behind = record.best_loss > self.partner.loss * (1 + FAR_BEHIND)
+        contributes = min(losses) < self.partner.loss * (1 - MIN_CONTRIBUTION)
+        gains = min(losses) < min(losses[:-PACE_CHECKS]) * (1 - MIN_GAIN)
+        return is_far_behind and not (contributes or gains)
 
     @property
     def _result(self) -> Model:
@@ -218,9 +228,11 @@ class Training:
             raise InputError("Training diverged. Lower prior.learning_rate and prior.embedding_rate.")
         self.model.network.eval()
         model = self._centred(self.average)
-        loss, area = self.group.agreed(self._validate(model))
+        loss, area, blended_loss = self.group.agreed(self._validate(model))
         check = CurvePoint(epoch, train_loss, loss, area)
         record = self.record
+        if blended_loss is not None:
+            record.blended_losses.append(blended_loss)
         record.checks.append(check)
         record.stale += 1
         if loss is not None and (record.loss_to_beat is None or loss < record.loss_to_beat * (1 - MIN_GAIN)):
@@ -234,12 +246,12 @@ class Training:
         if self.on_check:
             self.on_check(check, model)
 
-    def _validate(self, model: Model) -> tuple[float | None, float | None]:
-        """Returns the validation loss and AUC, and adapts the L2 penalties to the same rows."""
+    def _validate(self, model: Model) -> tuple[float | None, float | None, float | None]:
+        """Returns the validation loss, the AUC and the blend's loss, and adapts the L2 penalties to the same rows."""
         if self.validation is None or not len(self.validation):
-            return None, None
+            return None, None, None
         settings = self.settings
-        rows = self.validation[validated_positions(len(self.validation))]
+        rows = validated_rows(self.validation)
         with model.precision():
             if settings.l2 and settings.first_order_l2 and settings.adapt_l2:
                 logit, z_scores = regularization.overfit(model, self.events, rows)
@@ -249,7 +261,8 @@ class Training:
                 logit = model.logits(self.events, rows)
         label = self.events.label[rows]
         weight = self.events.weights(rows)
-        return weighted_mean(row_loss(label, logit), weight), auc(label, sigmoid(logit), weight)
+        blended_loss = self.partner.blended_loss(logit) if self.partner else None
+        return weighted_mean(row_loss(label, logit), weight), auc(label, sigmoid(logit), weight), blended_loss
 
     @property
     def _tensors(self) -> list[Tensor]:

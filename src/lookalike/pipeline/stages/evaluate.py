@@ -12,6 +12,7 @@ from lookalike.evaluation.forecasts import backtest_forecasts
 from lookalike.evaluation.incumbent import against_incumbent
 from lookalike.evaluation.outcomes import backtest_outcomes
 from lookalike.models.model import Model
+from lookalike.pipeline import groundwork_cache
 from lookalike.pipeline.context import Context, Summary
 from lookalike.releases import tracking
 from lookalike.scoring.bundle import Parent
@@ -25,7 +26,7 @@ def run(context: Context) -> Summary:
     log = Log.load(context / paths.ENCODED)
     parent = Parent.load(context / paths.PARENT, log.marks.get("inherited"))
     prior = Model.load(context / paths.PRIOR)
-    result = backtest(prior, log, settings, parent)
+    result = backtest(prior, log, settings, parent, groundwork_cache.load(context.workspace, log.events))
     outcomes = backtest_outcomes(prior, result, settings)
     metrics = result.metrics(top_percent)
     lift = result.lift()

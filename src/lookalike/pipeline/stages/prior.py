@@ -13,16 +13,17 @@ from lookalike.core.batches import Part
 from lookalike.core.files import hash_folder, hash_value, read_json, remove, write_json
 from lookalike.data.records import as_json
 from lookalike.data.writing import write_tables
-from lookalike.history.reference import filter_loss
 from lookalike.models.model import Model
+from lookalike.pipeline import groundwork_cache
 from lookalike.pipeline.context import Context, Summary, manifest_of
 from lookalike.pipeline.snapshot import RAW_FILES
 from lookalike.pipeline.summaries import EncodeSummary, PriorSummary, read_summary
 from lookalike.releases import tracking
+from lookalike.scoring.groundwork import Groundwork, train_from_nothing
 from lookalike.store.log import Log
 from lookalike.training.checkpoints import Checkpoint
 from lookalike.training.distributed import WorkerGroup
-from lookalike.training.loop import TrainingRecord
+from lookalike.training.loop import Partner, TrainingRecord
 from lookalike.training.prior import further_training, train_prior
 from lookalike.workspace import paths
 
@@ -30,7 +31,9 @@ CHECKPOINT_SECONDS = 5.0
 """A kill loses at most about this much training."""
 
 
-def _train(context: Context, path: Path, rank: int, workers: int) -> tuple[Model, TrainingRecord]:
+def _train_share(
+    context: Context, path: Path, partner: Partner | None, rank: int, workers: int
+) -> tuple[Model, TrainingRecord]:
     """Each worker maps the log into its own memory, and after a failure all go on from the checkpoint at `path`."""
     settings = context.settings.prior
     log = Log.load(context / paths.ENCODED)
@@ -39,15 +42,25 @@ def _train(context: Context, path: Path, rank: int, workers: int) -> tuple[Model
     rows = log.rows(Part.OFFLINE)
     validation = log.rows(Part.VALIDATION)
     if not log.is_warm_start:
-        reference = filter_loss(log.events, rows, validation, log.by_time) if context.settings.history.enabled else None
-        return train_prior(
-            log.events, rows, validation, settings, group, checkpoint=checkpoint, reference_loss=reference
-        )
+        return train_prior(log.events, rows, validation, settings, group, checkpoint=checkpoint, partner=partner)
     parent = Model.load(context / paths.PARENT, settings.device)
     seen = log.marks["inherited"][rows]
     return further_training(
         parent, log.events, rows[seen], rows[~seen], validation, settings, group=group, checkpoint=checkpoint
     ).run()
+
+
+def _train(context: Context, checkpoint: Path) -> tuple[Model, TrainingRecord, Groundwork | None]:
+    """A warm start's groundwork is on a night's rows, and takes less time to do again than to store."""
+
+    def train(partner: Partner | None) -> tuple[Model, TrainingRecord]:
+        return current_executor.get().together(partial(_train_share, replace(context), checkpoint, partner))
+
+    log = Log.load(context / paths.ENCODED)
+    if log.is_warm_start:
+        return *train(None), None
+    rows = log.rows(Part.OFFLINE), log.rows(Part.VALIDATION)
+    return train_from_nothing(log.events, *rows, log.by_time, context.settings.prior, context.settings.history, train)
 
 
 def run(context: Context) -> Summary:
@@ -70,7 +83,8 @@ def run(context: Context) -> Summary:
 
         checkpoints = context.workspace.local / "checkpoints"
         path = checkpoints / hash_value(encoded.log, asdict(manifest), executor.workers)
-        model, record = executor.together(partial(_train, replace(context), path))
+        groundwork_cache.clear(context.workspace)
+        model, record, groundwork = _train(context, path)
         model.save(folder)
         curve = [asdict(check) for check in record.checks]
         write_json(folder / "curve.json", curve)
@@ -93,5 +107,7 @@ def run(context: Context) -> Summary:
         )
         figures = {name: value for name, value in asdict(summary).items() if isinstance(value, int | float)}
         tracked.log(metrics=figures, curve=curve, tags={"prior": summary.prior})
+    if groundwork:
+        groundwork_cache.save(context.workspace, summary.prior, groundwork)
     remove(checkpoints)
     return as_json(summary)

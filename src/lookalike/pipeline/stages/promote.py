@@ -12,7 +12,7 @@ from lookalike.intake.forgetting import is_purged, purge
 from lookalike.intake.records import GROWING_TABLES
 from lookalike.models.model import Model
 from lookalike.outcomes.bundle import OutcomeBundle, build_outcomes
-from lookalike.pipeline import dvc_locks, gating, orders, snapshot
+from lookalike.pipeline import dvc_locks, gating, groundwork_cache, orders, snapshot
 from lookalike.pipeline.context import Context, Summary, manifest_of
 from lookalike.pipeline.registry import TRAINING
 from lookalike.pipeline.snapshot import TrainingOrder
@@ -42,6 +42,7 @@ def _bundles(context: Context, log: Log) -> tuple[ModelBundle, OutcomeBundle | N
         history=history,
         may_judge=log.rows(Part.TEST),
         parent=Parent.load(context / paths.PARENT, log.marks.get("inherited")),
+        groundwork=groundwork_cache.load(context.workspace, log.events),
     )
     return bundle, build_outcomes(prior, bundle, log.events, seen, held_out, log.by_time, history)
 
@@ -141,6 +142,7 @@ def run(context: Context) -> Summary:
     verdict = _verdict(context, key, champion, order)
     if verdict.goes_live:
         _keep_catalog(context, log)
+    groundwork_cache.clear(workspace)
     state.save_record(f"verdicts/{key}", verdict)
     state.save_record(snapshot.TRAINED, state.record(snapshot.ORDERED, TrainingOrder))
 
