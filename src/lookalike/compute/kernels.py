@@ -25,7 +25,8 @@ def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return compiled
 
 
-def _inlined[Function: Callable[..., Any]](function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
+    """Compiles a function into the kernels that call it. It may not allocate arrays."""
     compiled: Function = numba.njit(forceinline=True, fastmath=True, error_model="numpy", _nrt=False)(function)
     return compiled
 
@@ -67,26 +68,32 @@ def _add_lanes(_: Any, target: Any, to: Any, source: Any, start: Any, factor: An
     return numba.void(target, numba.int64, source, numba.int64, numba.float32, numba.boolean), generate
 
 
-@_inlined
+@inlined
 def at(flat: Array, position: int) -> Any:
     """Returns flat[position], without the test for a position that counts from the end."""
     return flat[numba.uint64(position)]
 
 
-@_inlined
+@inlined
+def put(flat: Array, position: int, value: Any) -> None:
+    """Sets flat[position] in the same way."""
+    flat[numba.uint64(position)] = value
+
+
+@inlined
 def coming(flat: Array, position: int) -> Any:
     """Returns the value that a loop will reach `AHEAD` rounds later."""
     return at(flat, min(position + AHEAD, len(flat) - 1))
 
 
-@_inlined
+@inlined
 def prefetch(flat: Array, start: int, count: int) -> None:
     """Starts loading flat[start : start + count] into the cache. Waiting for memory is most of a row's cost."""
     for position in range(start, start + count + LANES - 1, LANES):
         _prefetch_line(flat, min(position, start + count - 1))
 
 
-@_inlined
+@inlined
 def add_scaled(target: Array, to: int, source: Array, start: int, count: int, factor: Any, anew: bool) -> None:
     """Adds `factor` times `count` numbers of one flat float32 array to another's or, `anew`, replaces those.
 

@@ -3,9 +3,11 @@
 An entry belongs to one value of one group. Its numbers are the SHARED ones, then PER_OUTCOME for each outcome.
 """
 
+from typing import Any
+
 import numpy as np
 
-from lookalike.compute.kernels import kernel
+from lookalike.compute.kernels import at, coming, inlined, kernel, prefetch, put
 from lookalike.core.arrays import Array
 from lookalike.core.batches import MISSING, UNKNOWN
 
@@ -27,9 +29,11 @@ RECENT_RATE = np.log(2) / 1.5
 PSEUDO_INFORMATION = 1.5
 """A rate is smoothed with as many typical rows as have this sum of p (1 - p): 6 rows at 50%, and 32 at 5%."""
 MAX_LOGIT = 30.0
+ZERO = np.float32(0)
+ONE = np.float32(1)
 
 
-@kernel
+@inlined
 def _key(group: int, owner: int, value: int) -> np.uint64:
     """Returns a 64-bit hash: SplitMix64's finalizer, of both codes and an odd multiple of the group's number."""
     key = (np.uint64(owner) << np.uint64(32) | np.uint64(value)) + np.uint64(group) * np.uint64(0x9E3779B97F4A7C15)
@@ -38,12 +42,12 @@ def _key(group: int, owner: int, value: int) -> np.uint64:
     return key ^ key >> np.uint64(31)
 
 
-@kernel
+@inlined
 def _slot(slots: Array, keys: Array, key: np.uint64) -> np.uint64:
     """Returns the slot that holds the key's entry, or the empty one where it belongs."""
     mask = np.uint64(len(slots) - 1)
     slot = key & mask
-    while slots[slot] != EMPTY and keys[np.uint64(slots[slot])] != key:
+    while slots[slot] != EMPTY and at(keys, slots[slot]) != key:
         slot = (slot + np.uint64(1)) & mask
     return slot
 
@@ -70,17 +74,23 @@ def keys_of(codes: Array, bounds: Array, rows: int, plan: Array) -> tuple[Array,
     filled = 0
     for row in range(rows):
         for group in range(len(plan)):
-            owner = MISSING + 1 if plan[group, OWNER] < 0 else codes[bounds[plan[group, OWNER] * rows + row]]
+            owner_field = plan[group, OWNER]
+            owner = MISSING + 1 if owner_field < 0 else at(codes, at(bounds, owner_field * rows + row))
             field = plan[group, FIELD]
-            start = 0 if field < 0 else bounds[field * rows + row]
-            end = 1 if field < 0 else min(bounds[field * rows + row + 1], start + LIST_VALUES)
+            start = 0 if field < 0 else at(bounds, field * rows + row)
+            end = 1 if field < 0 else min(at(bounds, field * rows + row + 1), start + LIST_VALUES)
             for position in range(start, end):
-                value = MISSING if field < 0 else codes[position]
-                if owner > MISSING and value != UNKNOWN:
-                    keys[filled] = _key(plan[group, NUMBER], owner, value)
+                value = MISSING if field < 0 else at(codes, position)
+                has_history = (owner > MISSING) & (value != UNKNOWN)
+                put(keys, filled, _key(plan[group, NUMBER], owner, value) * np.uint64(has_history))
                 filled += 1
-            ends[row * len(plan) + group + 1] = filled
+            put(ends, row * len(plan) + group + 1, filled)
     return keys[:filled], ends
+
+
+@inlined
+def _prefetch_slot(slots: Array, wanted: Array, position: int) -> None:
+    prefetch(slots, np.int64(coming(wanted, position) & np.uint64(len(slots) - 1)), 1)
 
 
 @kernel
@@ -88,6 +98,7 @@ def find_entries(slots: Array, keys: Array, wanted: Array) -> Array:
     """Returns the entry of each wanted key, or EMPTY."""
     entries = np.empty(len(wanted), np.int32)
     for position in range(len(wanted)):
+        _prefetch_slot(slots, wanted, position)
         entries[position] = slots[_slot(slots, keys, wanted[position])]
     return entries
 
@@ -100,16 +111,29 @@ def add_entries(
     entries = np.full(len(wanted), EMPTY, np.int32)
     for bag in range(len(ends) - 1):
         for position in range(ends[bag], ends[bag + 1]):
-            if wanted[position] == 0:
+            _prefetch_slot(slots, wanted, position)
+            key = at(wanted, position)
+            if key == 0:
                 continue
-            slot = _slot(slots, keys, wanted[position])
+            slot = _slot(slots, keys, key)
             if slots[slot] == EMPTY:
                 slots[slot] = size
-                keys[size] = wanted[position]
+                keys[size] = key
                 groups[size] = bag % count
                 size += 1
-            entries[position] = slots[slot]
+            put(entries, position, slots[slot])
     return entries, size
+
+
+@inlined
+def _decay(rate: float, elapsed: float) -> np.float32:
+    """Returns exp(-rate elapsed). Most groups never forget, and are spared the exponential."""
+    return np.float32(np.exp(-np.float32(rate) * np.float32(elapsed))) if rate else ONE
+
+
+@inlined
+def _add(flat: Array, position: int, value: Any) -> None:
+    put(flat, position, at(flat, position) + value)
 
 
 @kernel
@@ -118,56 +142,62 @@ def read(
     features: Array,
 ) -> None:  # fmt: skip
     """Writes each row's features, as they are at the time `now`, into zeros."""
-    outcomes = len(base_rate)
-    for row in range(len(features)):
-        for group in range(len(plan)):
-            number = plan[group, NUMBER]
-            place = plan[group, PLACE]
-            start = ends[row * len(plan) + group]
-            end = ends[row * len(plan) + group + 1]
-            share = np.float32(1) / np.float32(end - start)
-            weight = np.sqrt(share)
-            count = np.float32(0)
-            for position in range(start, end):
-                entry = entries[position]
-                elapsed = np.float32(0) if entry == EMPTY else max(np.float32(now) - table[entry, LAST_SEEN], 0)
-                kept = np.exp(-rates[number] * elapsed) if rates[number] else np.float32(1)
-                recent = np.exp(-np.float32(RECENT_RATE) * elapsed) if place >= 0 and entry != EMPTY else np.float32(0)
-                for outcome in range(outcomes):
-                    at = SHARED + outcome * PER_OUTCOME
-                    variance = priors[number, outcome]
-                    mean = np.float32(0)
-                    if entry != EMPTY:
-                        mean = weight * kept * table[entry, at + MEAN]
-                        variance += kept * kept * (table[entry, at + VARIANCE] - variance)
-                    features[row, outcome * SUMS] += mean
-                    if plan[group, SIDE] > 0:
-                        features[row, outcome * SUMS + plan[group, SIDE]] += mean
-                    features[row, outcome * SUMS + SUMS - 1] += share * variance
-                    if place >= 0:
-                        features[row, place + at + MEAN] += mean
-                        features[row, place + at + VARIANCE] += share * variance / priors[number, outcome]
-                        if entry != EMPTY:
-                            features[row, place + at + HITS] += share * table[entry, at + HITS]
-                            features[row, place + at + RECENT_HITS] += share * recent * table[entry, at + RECENT_HITS]
-                if place >= 0 and entry != EMPTY:
-                    age = np.float32(now) - table[entry, FIRST_SEEN]
-                    features[row, place + LAST_SEEN] = (
-                        min(features[row, place + LAST_SEEN], elapsed) if count else elapsed
-                    )
-                    features[row, place + FIRST_SEEN] = max(features[row, place + FIRST_SEEN], age)
-                    features[row, place + RECENT_COUNT] += share * recent * table[entry, RECENT_COUNT]
-                    count += share * table[entry, COUNT]
-            if place < 0:
-                continue
-            features[row, place + COUNT] = count
-            for outcome in range(outcomes):
-                at = place + SHARED + outcome * PER_OUTCOME
-                usual = base_rate[outcome]
-                pseudo_rows = np.float32(PSEUDO_INFORMATION) / (usual * (1 - usual))
-                recent_rows = features[row, place + RECENT_COUNT] + pseudo_rows
-                features[row, at + HITS] = (features[row, at + HITS] + pseudo_rows * usual) / (count + pseudo_rows)
-                features[row, at + RECENT_HITS] = (features[row, at + RECENT_HITS] + pseudo_rows * usual) / recent_rows
+    stored = table.reshape(-1)
+    found = features.reshape(-1)
+    width = table.shape[1]
+    for outcome, usual in enumerate(base_rate):
+        own = SHARED + outcome * PER_OUTCOME
+        pseudo_rows = np.float32(PSEUDO_INFORMATION) / (usual * (ONE - usual))
+        for row in range(len(features)):
+            sums = row * features.shape[1] + outcome * SUMS
+            for group in range(len(plan)):
+                prior = priors[np.uint64(plan[group, NUMBER]), outcome]
+                rate = at(rates, plan[group, NUMBER])
+                is_shown = plan[group, PLACE] >= 0
+                start = at(ends, row * len(plan) + group)
+                end = at(ends, row * len(plan) + group + 1)
+
+                # Sums over the group's values. `learned` is the variance that their rows have removed.
+                mean = learned = count = recent_count = hits = recent_hits = last_seen = first_seen = ZERO
+                for position in range(start, end):
+                    prefetch(stored, coming(entries, position) * width, 1)
+                    if at(entries, position) == EMPTY:
+                        continue
+                    entry = at(entries, position) * width
+                    elapsed = max(np.float32(now) - at(stored, entry + LAST_SEEN), ZERO)
+                    kept = _decay(rate, elapsed)
+                    mean += kept * at(stored, entry + own + MEAN)
+                    learned += kept * kept * (prior - at(stored, entry + own + VARIANCE))
+                    if is_shown:
+                        recent = _decay(RECENT_RATE, elapsed)
+                        last_seen = min(last_seen, elapsed) if count else elapsed
+                        first_seen = max(first_seen, np.float32(now) - at(stored, entry + FIRST_SEEN))
+                        count += at(stored, entry + COUNT)
+                        recent_count += recent * at(stored, entry + RECENT_COUNT)
+                        hits += at(stored, entry + own + HITS)
+                        recent_hits += recent * at(stored, entry + own + RECENT_HITS)
+
+                share = ONE
+                if end - start > 1:
+                    share /= np.float32(end - start)
+                    mean *= np.sqrt(share)
+                variance = prior - share * learned
+                _add(found, sums, mean)
+                if plan[group, SIDE] > 0:
+                    _add(found, sums + plan[group, SIDE], mean)
+                _add(found, sums + SUMS - 1, variance)
+                if not is_shown:
+                    continue
+                place = row * features.shape[1] + plan[group, PLACE]
+                put(found, place + COUNT, share * count)
+                put(found, place + RECENT_COUNT, share * recent_count)
+                put(found, place + LAST_SEEN, last_seen)
+                put(found, place + FIRST_SEEN, first_seen)
+                put(found, place + own + MEAN, mean)
+                put(found, place + own + VARIANCE, variance / prior)
+                put(found, place + own + HITS, (share * hits + pseudo_rows * usual) / (share * count + pseudo_rows))
+                recent_rate = (share * recent_hits + pseudo_rows * usual) / (share * recent_count + pseudo_rows)
+                put(found, place + own + RECENT_HITS, recent_rate)
 
 
 @kernel
@@ -179,53 +209,55 @@ def learn(
     groups = len(rates)
     outcomes = len(base_rate)
     base_logit = np.log(base_rate / (1 - base_rate))
+    stored = table.reshape(-1)
+    width = table.shape[1]
+    # Where one row's entries start, and their weights in its logit.
+    starts = np.empty(groups * LIST_VALUES, np.int64)
     weights = np.empty(groups * LIST_VALUES, np.float32)
     for row in range(len(time)):
-        first = ends[row * groups]
-        last = ends[(row + 1) * groups]
         now = time[row]
+        values = 0
         for group in range(groups):
-            start = ends[row * groups + group]
-            end = ends[row * groups + group + 1]
+            start = at(ends, row * groups + group)
+            end = at(ends, row * groups + group + 1)
             for position in range(start, end):
-                weights[position - first] = 1 if end - start == 1 else 1 / np.sqrt(np.float32(end - start))
-                entry = entries[position]
-                if entry == EMPTY:
+                prefetch(stored, coming(entries, position) * width, 1)
+                if at(entries, position) == EMPTY:
                     continue
-                if table[entry, COUNT] == 0:
-                    table[entry, LAST_SEEN] = now
-                    table[entry, FIRST_SEEN] = now
-                    for outcome in range(outcomes):
-                        table[entry, SHARED + outcome * PER_OUTCOME + VARIANCE] = priors[group, outcome]
-                elapsed = max(now - table[entry, LAST_SEEN], np.float32(0))
-                kept = np.exp(-rates[group] * elapsed) if rates[group] else np.float32(1)
-                recent = np.exp(-np.float32(RECENT_RATE) * elapsed)
-                table[entry, COUNT] += 1
-                table[entry, RECENT_COUNT] = recent * table[entry, RECENT_COUNT] + 1
-                table[entry, LAST_SEEN] += elapsed
+                entry = at(entries, position) * width
+                put(starts, values, entry)
+                put(weights, values, ONE if end - start == 1 else ONE / np.sqrt(np.float32(end - start)))
+                values += 1
+                is_new = at(stored, entry + COUNT) == 0
+                if is_new:
+                    put(stored, entry + LAST_SEEN, now)
+                    put(stored, entry + FIRST_SEEN, now)
+                elapsed = max(now - at(stored, entry + LAST_SEEN), ZERO)
+                kept = ZERO if is_new else _decay(rates[group], elapsed)
+                recent = _decay(RECENT_RATE, elapsed)
+                _add(stored, entry + COUNT, ONE)
+                put(stored, entry + RECENT_COUNT, recent * at(stored, entry + RECENT_COUNT) + ONE)
+                _add(stored, entry + LAST_SEEN, elapsed)
                 for outcome in range(outcomes):
-                    at = SHARED + outcome * PER_OUTCOME
+                    own = entry + SHARED + outcome * PER_OUTCOME
                     prior = priors[group, outcome]
-                    table[entry, at + MEAN] *= kept
-                    table[entry, at + VARIANCE] = prior + kept * kept * (table[entry, at + VARIANCE] - prior)
-                    table[entry, at + HITS] += labels[row, outcome]
-                    table[entry, at + RECENT_HITS] = recent * table[entry, at + RECENT_HITS] + labels[row, outcome]
+                    put(stored, own + MEAN, kept * at(stored, own + MEAN))
+                    put(stored, own + VARIANCE, prior + kept * kept * (at(stored, own + VARIANCE) - prior))
+                    _add(stored, own + HITS, labels[row, outcome])
+                    put(stored, own + RECENT_HITS, recent * at(stored, own + RECENT_HITS) + labels[row, outcome])
 
         for outcome in range(outcomes):
-            at = SHARED + outcome * PER_OUTCOME
+            own = SHARED + outcome * PER_OUTCOME
             logit = base_logit[outcome]
-            variance = np.float32(0)
-            for position in range(first, last):
-                if entries[position] != EMPTY:
-                    weight = weights[position - first]
-                    logit += weight * table[entries[position], at + MEAN]
-                    variance += weight * weight * table[entries[position], at + VARIANCE]
+            variance = ZERO
+            for value in range(values):
+                logit += weights[value] * at(stored, starts[value] + own + MEAN)
+                variance += weights[value] * weights[value] * at(stored, starts[value] + own + VARIANCE)
             p = 1 / (1 + np.exp(-min(max(logit, -MAX_LOGIT), MAX_LOGIT)))
             damping = row_weight[row] / (1 + row_weight[row] * p * (1 - p) * variance)
             step = np.float32((labels[row, outcome] - p) * damping)
             curvature = np.float32(p * (1 - p) * damping)
-            for position in range(first, last):
-                if entries[position] != EMPTY:
-                    gain = weights[position - first] * table[entries[position], at + VARIANCE]
-                    table[entries[position], at + MEAN] += gain * step
-                    table[entries[position], at + VARIANCE] -= gain * gain * curvature
+            for value in range(values):
+                gain = weights[value] * at(stored, starts[value] + own + VARIANCE)
+                _add(stored, starts[value] + own + MEAN, gain * step)
+                _add(stored, starts[value] + own + VARIANCE, -gain * gain * curvature)
