@@ -22,7 +22,8 @@ from lookalike.core.files import read_versioned
 from lookalike.customization.customize import Customizations
 from lookalike.data.parsing.id_lists import read_ids
 from lookalike.data.parsing.source import Source, frame_source
-from lookalike.outcomes.predictor import OutcomePredictor, columns_of
+from lookalike.outcomes.columns import columns_of
+from lookalike.outcomes.predictor import OutcomePredictor
 from lookalike.scoring.bundle import ModelBundle
 from lookalike.scoring.predictor import Predictor
 from lookalike.store.catalog import Catalog

@@ -7,6 +7,7 @@ campaign's recent ones. The second, the `Correction`, is fitted to what the back
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from statistics import NormalDist
 
 import numpy as np
@@ -77,10 +78,14 @@ class Outlook:
             float(shift - tilt * logit.mean()), float(1 + tilt), scores[ranked], len(users), correction, ranked
         )
 
+    @cached_property
+    def _mean_logit(self) -> float:
+        return float(to_logit(self.pool).mean())
+
     def logits(self, scores: Array) -> tuple[Array, Array]:
         """Returns the users' logits by the first line, and how far those lie above the pool's mean."""
         logit = to_logit(scores)
-        return self.intercept + self.slope * logit, self.slope * (logit - to_logit(self.pool).mean())
+        return self.intercept + self.slope * logit, self.slope * (logit - self._mean_logit)
 
     def point(self, scores: Array, users: int, outcomes: Mapping[str, Array] | None = None) -> CurvePoint:
         """Returns the forecast for a number of `users` with these scores.

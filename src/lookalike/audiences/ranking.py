@@ -20,7 +20,8 @@ from lookalike.core.arrays import Array, chunks
 from lookalike.core.batches import Column, Rows
 from lookalike.core.schema import Schema
 from lookalike.models.model import SCORING_ROWS
-from lookalike.outcomes.predictor import OutcomePredictor, columns_of
+from lookalike.outcomes.columns import columns_of
+from lookalike.outcomes.predictor import OutcomePredictor
 from lookalike.scoring.predictor import Predictor
 from lookalike.uncertainty.intervals import COLUMNS, Prediction
 

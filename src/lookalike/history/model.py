@@ -1,7 +1,7 @@
 """The history model: a history, and the network that predicts clicks from it."""
 
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -40,19 +40,25 @@ class HistoryModel:
 
         return np.concatenate([np.zeros((0, 2)), *in_threads(of_part, chunks(index, CHUNK_ROWS))])
 
+    @cached_property
+    def _sums(self) -> Array:
+        """The features that add up over the scopes. Any other belongs to one scope, and is zero in the rest."""
+        layout = self.history.layout
+        return np.flatnonzero((np.array(layout.scopes) == "pair") & (np.array(layout.counts) < 0))
+
     @torch.inference_mode()
     def side(self, columns: Columns, rows: int, scope: Scope) -> Tensor:
-        """Returns all that depends on users alone, or on ads alone: features, then their part of the first layer."""
+        """Returns all that depends on users alone, or on ads alone: their part of the sums, then of the first layer."""
         features = self.history.read(columns, rows, scope)
-        return torch.cat([torch.from_numpy(features), self.network.enter(features, scope)], 1)
+        return torch.cat([torch.from_numpy(features[:, self._sums]), self.network.enter(features, scope)], 1)
 
     @torch.inference_mode()
     def paired(self, users: Tensor, ad: Tensor, columns: Columns) -> Array:
         """Returns the logits of many users with one ad, from their `side`s. `columns` has both sides' fields."""
         features = self.history.read(columns, len(users), "pair")
-        sides = users + ad
-        features += sides[:, : features.shape[1]].numpy()
-        entered = sides[:, features.shape[1] :] + self.network.enter(features, "pair")
+        sums, entered = (users + ad).tensor_split([len(self._sums)], 1)
+        features[:, self._sums] += sums.numpy()
+        entered = self.network.enter(features, "pair").add_(entered)
         return np.asarray(self.network(entered).numpy() + self.filter_logit(features)[:, None])
 
     def advanced(self, events: Events, rows: Array, earlier: Array | None, until: float = np.inf) -> HistoryModel:

@@ -10,23 +10,17 @@ import numpy as np
 
 from lookalike.core.arrays import Array, sigmoid, to_logit
 from lookalike.core.batches import Rows
-from lookalike.core.schema import Schema
 from lookalike.outcomes.bundle import OutcomeBundle, OutcomeCustomizations
+from lookalike.outcomes.columns import columns_of
 from lookalike.outcomes.values import ValueModel
 from lookalike.scoring.predictor import Predictor
 from lookalike.uncertainty.intervals import COLUMNS, Prediction
 
-OUTCOME_COLUMNS = {"conversion": ("conversion_rate", "conversion_low", "conversion_high"), "value": ("expected_value",)}
 VALUE_COLUMNS = {"conversion_rate": "expected_value", "conversion_low": "value_low", "conversion_high": "value_high"}
 """Each column of conversions times their mean value. The two ends only rank users: they take that mean for certain."""
 INTERVAL = ("ctr", "ctr_low", "ctr_high")
 UNLEARNED_VARIANCE = 0.5
 """How much the logit of a conversion is taken to vary between rows, while there are too few conversions to tell."""
-
-
-def columns_of(schema: Schema) -> list[str]:
-    """Returns the columns of a prediction for a log of this schema."""
-    return [*COLUMNS, *(name for outcome in schema.outcomes for name in OUTCOME_COLUMNS[outcome])]
 
 
 @dataclass(frozen=True)

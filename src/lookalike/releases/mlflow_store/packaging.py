@@ -10,7 +10,7 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, ColSpec, Schema
 
 import lookalike
-from lookalike.outcomes.predictor import columns_of
+from lookalike.outcomes.columns import columns_of
 from lookalike.releases.forgetting import erase_from_model
 from lookalike.releases.mlflow_sync import DATA_FOLDER
 from lookalike.releases.records import Release
