@@ -15,8 +15,12 @@ from lookalike.compute.progress import track
 
 
 class ProcessExecutor(Executor):
-    def __init__(self, workers: int) -> None:
+    """The jobs' `module` is imported once, by a server from which all workers are forked."""
+
+    def __init__(self, workers: int, module: str) -> None:
         self.workers = workers
+        self._context = multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload([module])
 
     def map[Shared, Job, Result](
         self, work: Callable[[Shared, Job], Result], shared: Shared, jobs: Sequence[Job], title: str | None = None,
@@ -35,8 +39,7 @@ class ProcessExecutor(Executor):
     ) -> dict[int, Result]:
         results = {}
         threads = max(1, torch.get_num_threads() // self.workers)
-        context = multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(self.workers, context, _start_worker, (threads,)) as pool:
+        with ProcessPoolExecutor(self.workers, self._context, _start_worker, (threads,)) as pool:
             futures = [pool.submit(work, shared, job) for job in jobs]
             for number, future in enumerate(track(futures, title)):
                 with suppress(BrokenProcessPool):

@@ -185,7 +185,7 @@ class Lab:
     ) -> list[Result | Failure]:
         executor = current_executor.get()
         if executor is IN_PROCESS:
-            executor = ProcessExecutor(self.workers)
+            executor = ProcessExecutor(self.workers, __name__)
         died: Result | Failure = Failure(error="Its process died, perhaps out of memory.")
         # A fresh copy has no cached log, which each worker maps from the disk for itself.
         return list(executor.map(partial(attempt, work), replace(self), jobs, title, died))

@@ -6,12 +6,14 @@ together; held-out rows then add what is still missing.
 """
 
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from lookalike.compute.executors import IN_PROCESS, current_executor
+from lookalike.compute.threads import in_threads
 from lookalike.core.arrays import Array, chunks, compact, find, sigmoid
 from lookalike.core.batches import Column, Events
 from lookalike.core.schema import Schema
@@ -142,6 +144,14 @@ def _field_variances(rows: Residuals, column: Column, effect: Array) -> tuple[fl
     return own, within.towards(GUESS, GUESS_ERROR, own)
 
 
+def _names_the_user(rows: Residuals, column: Column) -> bool:
+    """Returns whether a field nearly names the user, as a postcode does. It then holds a part of the user's effect."""
+    if rows.users is None or column.bounds is not None:
+        return False
+    value = compact(column.codes)[1]
+    return pairs(cross(value, rows.users), rows.weight) > PROXY_SHARE * pairs(value, rows.weight)
+
+
 def _user_variances(rows: Residuals, ads: Array | None, effect: Array, of_proxies: float) -> tuple[float, float, float]:
     """Returns the prior variances of the user's effects: their own, with the campaign, and with the rest of the row.
 
@@ -180,19 +190,13 @@ def measure(model: Model, events: Events, rows: Array) -> PosteriorVariance:
     residuals = Residuals(residual, weight, compact(events.campaigns(sample))[1], users)
 
     own, paired, rest, transfer = np.zeros((4, len(batch)), np.float32)
-    proxies = []
-    for field, (name, column) in enumerate(zip(schema.by_name, batch, strict=True)):
-        if name == schema.user:
-            continue
-        own[field], paired[field] = _field_variances(residuals, column, effects[field])
-        # A field that nearly names the user, such as a postcode, holds a part of the user's effect.
-        if users is not None and column.bounds is None:
-            value = compact(column.codes)[1]
-            if pairs(cross(value, users), weight) > PROXY_SHARE * pairs(value, weight):
-                proxies.append(field)
+    others = [field for field, name in enumerate(schema.by_name) if name != schema.user]
+    found = in_threads(lambda field: _field_variances(residuals, batch[field], effects[field]), others)
+    own[others], paired[others] = np.reshape(found, (-1, 2)).T
 
     if users is not None:
         field = list(schema.by_name).index(str(schema.user))
+        proxies = list(compress(others, in_threads(lambda other: _names_the_user(residuals, batch[other]), others)))
         effect = effects[[field, *proxies]].sum(0)
         ads = events.column(str(schema.ad), sample).codes if schema.ad != schema.campaign else None
         own[field], paired[field], rest[field] = _user_variances(residuals, ads, effect, float(own[proxies].sum()))

@@ -2,11 +2,13 @@
 
 import shlex
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from lookalike.config.data import DataSettings
 from lookalike.core.arrays import Array
@@ -16,7 +18,7 @@ from lookalike.data.inference import kinds, leaks
 from lookalike.data.inference.labels import LabelledRows, labelled_rows
 from lookalike.data.inference.names import is_index
 from lookalike.data.inference.roles import Samples, find_ids, join_column, taken_columns, with_time
-from lookalike.data.inference.sample import Sample, follows
+from lookalike.data.inference.sample import Sample
 from lookalike.data.inference.times import UnclearTime
 from lookalike.data.parsing.source import Source, normal
 
@@ -79,17 +81,25 @@ class FieldFinder:
         self.events = rows.sample
         self.tables = {table: samples[table] for table in SIDE_OF_TABLE if table in samples}
         keys: dict[Side, str | None] = {"user": data.user_id, "ad": data.ad_id or data.campaign}
-        self.ids = {side: self.events.text(key) for side, key in keys.items() if key}
+        self.keys = {side: key for side, key in keys.items() if key}
+        self.first_rows = {side: ~self.events.text(key).duplicated() for side, key in self.keys.items()}
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> list[Finding]:
         taken = taken_columns(self.data)
-        for table, sample in {"events": self.events, **self.tables}.items():
-            for column in sample.columns:
-                if is_index(column):
-                    yield Finding(table, column, None, UNNAMED)
-                elif normal(column) not in taken:
-                    found = self._declared(table, column)
-                    yield found or (self._in_events(column) if table == "events" else self._in_table(table, column))
+        columns = [
+            (table, column)
+            for table, sample in {"events": self.events, **self.tables}.items()
+            for column in sample.columns
+            if is_index(column) or normal(column) not in taken
+        ]
+        with ThreadPoolExecutor(pa.cpu_count()) as threads:
+            return list(threads.map(lambda place: self._judge(*place), columns))
+
+    def _judge(self, table: str, column: str) -> Finding:
+        if is_index(column):
+            return Finding(table, column, None, UNNAMED)
+        found = self._declared(table, column)
+        return found or (self._in_events(column) if table == "events" else self._in_table(table, column))
 
     def _declared(self, table: str, column: str) -> Finding | None:
         """Returns the user's own word on a column, if the settings have one."""
@@ -101,14 +111,14 @@ class FieldFinder:
 
     def _in_events(self, column: str) -> Finding:
         values = self.events.text(column)
-        stays = {side: follows(values, ids) for side, ids in self.ids.items()}
+        stays = {side: self.events.follows(column, key) for side, key in self.keys.items()}
         side = self._side_of(column, stays)
         for table, sample in self.tables.items():
             if SIDE_OF_TABLE[table] == side and sample.name_of(column):
                 return Finding("events", column, None, f"also in the {table} table")
         if side == "user" and "users" in self.tables and not stays["user"]:
             side = "context"
-        each_once = values[~self.ids[side].duplicated()] if side in self.ids else values
+        each_once = values[self.first_rows[side]] if side in self.keys else values
         guess = kinds.guess(column, each_once, values, self.events.is_list(column), self.data)
         return self._unless_leak(_finding("events", column, side, guess), values, not any(stays.values()))
 

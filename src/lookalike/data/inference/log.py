@@ -57,7 +57,7 @@ def _infer(data: DataSettings, samples: Samples, find_time: bool) -> tuple[DataS
     of_conversions: list[Finding] = []
     if "conversions" in samples:
         data, of_conversions = infer_conversions(samples["conversions"], data)
-    findings = list(FieldFinder(data, samples, rows).findings())
+    findings = FieldFinder(data, samples, rows).findings()
     data = with_fields(data, findings)
     findings += of_conversions
     if "activity" in samples:

@@ -57,6 +57,7 @@ class Sample:
         self.parts: list[SampledChunk] = []
         self.stride = 1
         self._texts: dict[str, pd.Series] = {}
+        self._repeats: dict[str, tuple[Array, Array]] = {}
         size = 0
         for source in sources:
             for rows, raw in source.chunks():
@@ -102,6 +103,28 @@ class Sample:
             self._texts[column] = pa.chunked_array(texts, pa.string()).to_pandas()
         return self._texts[column]
 
+    def follows(self, column: str, key: str) -> bool | None:
+        """Returns whether rows with the same key nearly always have the same value, or None if too few keys repeat."""
+        if key not in self._repeats:
+            self._repeats[key] = _repeats(self.text(key))
+        earlier, later = self._repeats[key]
+        if len(later) < MIN_REPEATS:
+            return None
+        positions, spellings = pd.factorize(self.text(column))
+        codes = cells.folded(as_cells(pd.Series(spellings))).dictionary_encode().indices.to_numpy()[positions]
+        changes = (codes[earlier] != codes[later]).mean()
+        changes_by_chance = 1 - ((np.bincount(codes) / len(codes)) ** 2).sum()
+        return bool(changes <= 0.1 * changes_by_chance)
+
+
+def _repeats(key: pd.Series) -> tuple[Array, Array]:
+    """Returns pairs of positions: a row with a key, and the next row with the same one."""
+    codes = pd.factorize(key)[0]
+    filled = np.flatnonzero(key != "")
+    order = filled[np.argsort(codes[filled], kind="stable")]
+    is_same = np.diff(codes[order]) == 0
+    return order[:-1][is_same], order[1:][is_same]
+
 
 def _as_text(raw: pa.Array) -> pa.Array:
     if is_list(raw):
@@ -113,17 +136,3 @@ def as_cells(values: pd.Series) -> pa.Array:
     """Returns a sample's text as cells that the parsers take."""
     converted = pa.array(values, pa.string())
     return converted.combine_chunks() if isinstance(converted, pa.ChunkedArray) else converted
-
-
-def follows(values: pd.Series, key: pd.Series) -> bool | None:
-    """Returns whether rows with the same key nearly always have the same value, or None if too few keys repeat."""
-    positions, spellings = pd.factorize(values)
-    folded = cells.folded(as_cells(pd.Series(spellings))).dictionary_encode()
-    codes = pd.Series(folded.indices.to_numpy()[positions])
-    keys = pd.Series(pd.factorize(key)[0]).where((key != "").to_numpy())
-    previous = codes.groupby(keys).shift().dropna()
-    if len(previous) < MIN_REPEATS:
-        return None
-    changes = (previous != codes[previous.index]).mean()
-    changes_by_chance = 1 - (codes.value_counts(normalize=True) ** 2).sum()
-    return bool(changes <= 0.1 * changes_by_chance)

@@ -11,7 +11,7 @@ from lookalike.config.section import DAY
 from lookalike.core.arrays import Array
 from lookalike.core.errors import InputError
 from lookalike.data.inference.names import USUAL_NAMES, mentions, vocabulary
-from lookalike.data.inference.sample import Sample, as_cells, follows
+from lookalike.data.inference.sample import Sample, as_cells
 from lookalike.data.parsing import cells
 from lookalike.data.parsing.source import normal
 
@@ -116,7 +116,7 @@ def find_time(sample: Sample, columns: Sequence[str], ids: Sequence[str], data: 
         if not mentions(column, OTHER_MOMENTS | {"id"})
         and holds_times(column, sample.text(column), data)
         and (sample.text(column) != "").mean() > 0.99
-        and not any(sample.text(column).nunique() > 1 and follows(sample.text(column), sample.text(key)) for key in ids)
+        and not any(sample.text(column).nunique() > 1 and sample.follows(column, key) for key in ids)
     ]
     if len(found) > 1:
         # A day beside its timestamp, or a time of arrival beside the time itself, tell the same story.
