@@ -15,8 +15,9 @@ ui: .venv/installed
 
 install: .venv/installed
 
+# Many tests wait for a server, so a third process keeps two cores busy.
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,19 +1,26 @@
 import shutil
 
 import pytest
+from filelock import FileLock
 
 from benchmarks.logs import make_log, settings_for
 from lookalike.core.batches import Part
 from lookalike.training.prior import train_prior
 from support import QUICK, SMALL, lookalike, options
 
+LONGEST = ("test_an_operators_day", "test_the_cases_on_a_real_ray", "test_a_kill_in_every_stage")
+
 
 @pytest.fixture(scope="session")
-def finished(tmp_path_factory):
-    """A small simulated workspace after one run. Tests only read it."""
-    folder = tmp_path_factory.mktemp("finished") / "my workspace"
-    lookalike("init", folder, *options(*SMALL, *QUICK), cwd=folder.parent)
-    lookalike("run", cwd=folder)
+def finished(tmp_path_factory, worker_id):
+    """A small simulated workspace after one run. Tests only read it, so pytest's processes share it."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+    folder = shared / "my workspace"
+    with FileLock(shared / "finished.lock"):
+        if not (folder / "outputs/report.html").exists():
+            lookalike("init", folder, *options(*SMALL, *QUICK), cwd=shared)
+            lookalike("run", cwd=folder)
     return folder
 
 
@@ -49,11 +56,9 @@ def browser():
 
 
 def pytest_collection_modifyitems(items):
-    """Puts the two longest tests first, one for each process. At the end, either would leave the other core idle."""
-    first, second = (
-        [item for item in items if item.name == name]
-        for name in ("test_an_operators_day", "test_the_cases_on_a_real_ray")
-    )
-    rest = [item for item in items if item not in first + second]
-    half = len(items) // 2 - len(first)
-    items[:] = [*first, *rest[:half], *second, *rest[half:]]
+    """Starts each of `make test`'s processes with a long test. At the end, one would leave the other core idle."""
+    longest = [item for item in items if item.name.startswith(LONGEST)]
+    share = len(items) // len(LONGEST)
+    items[:] = [item for item in items if item not in longest]
+    for number, item in enumerate(longest):
+        items.insert(number * share, item)

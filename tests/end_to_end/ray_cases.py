@@ -61,7 +61,8 @@ def cluster(on_ray):
         yield current_executor.get()
 
 
-def test_a_run_on_two_workers_matches_one_process(on_ray, finished):
+def test_a_run_on_two_workers_matches_one_process(on_ray):
+    finished = Path(os.environ["ONE_PROCESS_WORKSPACE"])
     lookalike("run", cwd=on_ray)
     assert summary(on_ray, "prior")["workers"] == 2
     there, here = (read_json(folder / METRICS)["customized"] for folder in (on_ray, finished))

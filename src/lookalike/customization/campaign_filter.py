@@ -6,10 +6,12 @@ prior never saw is learned like any other. Several drift settings run side by si
 """
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
+from lookalike.compute.threads import in_threads
 from lookalike.core.arrays import Array, bounds_of, compact, row_loss
 from lookalike.core.batches import CODE_BITS, Batch, joined_bounds, value_keys
 from lookalike.customization import kalman
@@ -127,19 +129,21 @@ def _weigh(shares: Array, loss: Array) -> Array:
     return np.asarray(weights / weights.sum(-1, keepdims=True))
 
 
+def _evidence(spreads: Array, rows: CampaignRows) -> Array:
+    """Returns each field's sum of squared corrections, and how many of them the rows determine: [2, fields]."""
+    mean, variance, _ = rows.run(spreads, np.array([(1, 0)], np.float32))
+    field = rows.keys >> CODE_BITS
+    determined = np.maximum(1 - variance[:, 0] / spreads[field], 0)
+    return np.stack([np.bincount(field, each, len(spreads)) for each in (mean[:, 0] ** 2, determined)])
+
+
 def fit_spreads(campaigns: list[CampaignRows], fields: int) -> Array:
     """Returns each field's variance by MacKay's fixed point: squared corrections over the number determined."""
     guess = min(FIELD_GUESS, TOTAL_GUESS / fields)
     spreads = np.full(fields, guess)
     for _ in range(SPREAD_ROUNDS):
-        squares = np.full(fields, GUESS_WEIGHT * guess)
-        determined = np.full(fields, GUESS_WEIGHT)
-        for rows in campaigns:
-            mean, variance, _ = rows.run(spreads, np.array([(1, 0)], np.float32))
-            field = rows.keys >> CODE_BITS
-            squares += np.bincount(field, mean[:, 0] ** 2, fields)
-            determined += np.bincount(field, np.maximum(1 - variance[:, 0] / spreads[field], 0), fields)
-        spreads = squares / determined
+        squares, determined = sum(in_threads(partial(_evidence, spreads), campaigns), np.zeros((2, fields)))
+        spreads = (squares + GUESS_WEIGHT * guess) / (determined + GUESS_WEIGHT)
     return spreads
 
 
