@@ -3,6 +3,7 @@
 import json
 import resource
 import time
+import timeit
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,7 +48,10 @@ def log_uniform(random, size, count):
 
 
 def measure(build, shape, steps):
-    """Prints a library's figures as JSON. `build(ids, label)` gives `step(rows)` and `predict(rows)`, for slices."""
+    """Prints a library's figures as JSON. `build(ids, label)` gives `step(rows)` and `predict(rows)`, for slices.
+
+    Prediction is by batches or in one call, whichever the library does faster.
+    """
     size = shape.batch_size
     trained = (WARM_STEPS + steps) * size
     ids, label = shape.rows(trained + TEST_ROWS)
@@ -64,7 +68,9 @@ def measure(build, shape, steps):
     results = []
     figures = {"training": speed(step, range(0, trained, size))}
     results = []
-    figures["prediction"] = speed(predict, range(trained, len(label), size))
+    in_batches = speed(predict, range(trained, len(label), size))
+    at_once = TEST_ROWS / min(timeit.repeat(lambda: predict(slice(trained, None)), number=1, repeat=2))
+    figures["prediction"] = max(in_batches, at_once)
     ranks = np.concatenate(results).argsort().argsort()
     clicks = int(label[trained:].sum())
     figures["auc"] = (ranks @ label[trained:] - clicks * (clicks - 1) / 2) / clicks / (TEST_ROWS - clicks)

@@ -1,7 +1,6 @@
 """The backtest: what a release made just before the test rows would have scored on them."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from lookalike.core.arrays import Array, groups, sigmoid
 from lookalike.core.batches import MISSING, Part
 from lookalike.customization.campaign_data import CampaignData
 from lookalike.customization.customize import Customizations, customize
+from lookalike.evaluation.records import CampaignResult, Series
 from lookalike.models.model import Model
 from lookalike.scoring.bundle import ModelBundle, Parent, build_bundle
 from lookalike.scoring.groundwork import Groundwork
@@ -25,16 +25,6 @@ NO_HISTORY = HistorySettings(enabled=False)
 BASELINE_ROWS = 2_000_000
 """The newest rows that logistic regression on the fields trains on."""
 LIFT_SHARES = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 1.0])
-
-
-@dataclass(frozen=True)
-class CampaignResult:
-    """A campaign's test scores. Its `model` is "dropped" if the guard rejected its customization."""
-
-    campaign: str
-    model: Literal["prior", "customized", "dropped"]
-    prior: metrics.CampaignMetrics
-    customized: metrics.CampaignMetrics
 
 
 @dataclass(frozen=True)
@@ -94,7 +84,7 @@ class Backtest:
             for code, name in zip(codes, self.log.catalog.campaign_names(codes), strict=True)
         ]
 
-    def lift(self) -> dict[str, list[float]]:
+    def lift(self) -> Series:
         """Returns the clicks in each campaign's best-scored share of rows, over those in a random share."""
         points = {"share": LIFT_SHARES.tolist()}
         label = self.label
@@ -107,7 +97,7 @@ class Backtest:
             points[name] = (caught / (LIFT_SHARES * (weight @ label or 1))).tolist()
         return points
 
-    def calibration(self) -> dict[str, dict[str, list[float]]]:
+    def calibration(self) -> dict[str, Series]:
         """Returns predicted and observed click rates in ten bins."""
         bins = {name: metrics.reliability(self.label, ctr, self.weight) for name, ctr in self.ctr.items()}
         return {name: {"predicted": x.tolist(), "observed": y.tolist()} for name, (_, x, y) in bins.items()}

@@ -9,13 +9,11 @@ from lookalike.core import metrics
 from lookalike.core.arrays import Array, Weight, compact, each_row, groups, to_logit, weighted_mean
 from lookalike.core.batches import MISSING, Part
 from lookalike.evaluation import jackknife
+from lookalike.evaluation.records import CampaignWidth, CountsCheck, MethodChecks, Series, TruthCheck, UncertaintyChecks
 from lookalike.scoring.predictor import Predictor
 from lookalike.store.log import Log
 from lookalike.uncertainty.covariance import cross, pairs
 from lookalike.uncertainty.intervals import Prediction
-
-type Series = dict[str, list[float]]
-"""The named columns of a plot."""
 
 MAX_ROWS = 200_000
 MAX_SAMPLED_ROWS = 20_000
@@ -55,66 +53,6 @@ class Subject:
         early = known[: int(len(known) * NEW_CAMPAIGN_SHARE)]
         new = ~np.isin(events.campaigns(rows), events.campaigns(early))
         return Subject(log, rows, name, tally.take(events.column(name, rows).first, mode="clip"), new)
-
-
-@dataclass(frozen=True)
-class CountsCheck:
-    """Of `groups` of rows with one id and campaign, the share `inside` had a number of clicks in their range."""
-
-    groups: int
-    inside: float
-
-
-@dataclass(frozen=True)
-class TruthCheck:
-    """Intervals against true probabilities. Coverage is the share of those inside, and None for no rows.
-
-    `interval_score` is the mean width, plus 2 / (1 - level) times the distance by which the truth lies outside.
-    `error_of_wide_over_narrow` compares the errors of the quarters of rows with the widest and narrowest intervals.
-    """
-
-    coverage: float | None
-    coverage_unseen: float | None
-    coverage_new_campaigns: float | None
-    interval_score: float
-    error_of_wide_over_narrow: float
-    true_mean: float
-
-
-@dataclass(frozen=True)
-class CampaignWidth:
-    campaign: str
-    clicks: int | None
-    logit_width: float
-
-
-@dataclass(frozen=True)
-class MethodChecks:
-    """The checks of one method. An AUROC says how well a figure tells unseen ids from well-known ones."""
-
-    rows: int
-    mean_ctr: float
-    mean_width: float
-    mean_logit_width: float
-    unseen_auroc: float | None
-    unseen_auroc_of_epistemic: float | None
-    counts: CountsCheck | None
-    truth: TruthCheck | None
-    histograms: dict[str, Series]
-    by_evidence: Series
-    campaigns: list[CampaignWidth]
-    reliability: Series
-
-
-@dataclass(frozen=True)
-class UncertaintyChecks:
-    """`method` is the one in use, and `id` the column by which earlier rows are counted."""
-
-    method: str
-    level: float
-    id: str
-    well_known_rows: int
-    methods: dict[str, MethodChecks]
 
 
 def logit_width(prediction: Prediction) -> Array:

@@ -1,7 +1,6 @@
 """Compares the backtest's predictions with the scores of the model that the user has today, on the same rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,28 +9,10 @@ from lookalike.core.arrays import Array, Weight, each_row, groups
 from lookalike.data.tables import INCUMBENT
 from lookalike.evaluation import jackknife
 from lookalike.evaluation.backtest import Backtest
+from lookalike.evaluation.records import IncumbentComparison, MetricGap
 
 # The jackknife scores all rows once for each block, so a longer test period is thinned to this many.
 MAX_ROWS = 200_000
-
-
-@dataclass(frozen=True)
-class MetricGap:
-    """One metric of both models. `margin` is the half-width of the 95% interval of their difference."""
-
-    metric: str
-    ours: float
-    incumbent: float
-    margin: float
-    verdict: jackknife.Finding
-
-
-@dataclass(frozen=True)
-class IncumbentComparison:
-    """`rows` are the test rows that have a score of the incumbent."""
-
-    rows: int
-    gaps: list[MetricGap]
 
 
 def compare_with_incumbent(

@@ -10,7 +10,7 @@ from lookalike.core.arrays import Array, to_logit
 from lookalike.core.batches import Events, Part
 from lookalike.customization.campaign_data import CampaignData
 from lookalike.evaluation.backtest import Backtest
-from lookalike.evaluation.outcome_scores import OutcomeScores
+from lookalike.evaluation.records import OutcomeScores
 from lookalike.models.model import Model
 from lookalike.outcomes.bundle import build_outcomes, customize_outcomes
 from lookalike.outcomes.predictor import OutcomePredictor

@@ -15,6 +15,7 @@ from lookalike.core.metrics import Metrics
 from lookalike.data.validation.checks import Check
 from lookalike.evaluation.lift import observed_lifts
 from lookalike.evaluation.promises import promises
+from lookalike.evaluation.records import BacktestDetails, UncertaintyChecks
 from lookalike.intake.deliveries import Deliveries
 from lookalike.pipeline.registry import STAGES
 from lookalike.pipeline.summaries import PromoteSummary, read_summary
@@ -24,6 +25,7 @@ from lookalike.releases.state import State
 from lookalike.reporting import facts
 from lookalike.reporting.facts import ReportFacts, SimulatedTruth
 from lookalike.studies.records import StudyTable
+from lookalike.training.records import LearningPoint
 from lookalike.workspace import paths
 from lookalike.workspace.paths import Workspace
 
@@ -106,10 +108,10 @@ def gather_facts(state: State, release: Release, kept: Workspace) -> ReportFacts
         data=_read(kept / STAGES["encode"].summary, facts.DataSummary),
         checks=_read(kept / paths.CHECKS, list[Check]),
         prior=_read(kept / STAGES["prior"].summary, facts.PriorSummary),
-        curve=_read(kept / CURVE, list[facts.LearningPoint]),
+        curve=_read(kept / CURVE, list[LearningPoint]),
         metrics=_read(kept / paths.METRICS, dict[str, Metrics]),
-        backtest=_read(kept / paths.BACKTEST, facts.BacktestDetails),
-        uncertainty=_read(kept / paths.UNCERTAINTY, facts.UncertaintyChecks),
+        backtest=_read(kept / paths.BACKTEST, BacktestDetails),
+        uncertainty=_read(kept / paths.UNCERTAINTY, UncertaintyChecks),
         gate=_read(kept / STAGES["promote"].summary, facts.GateSummary),
         newest_not_live=_why_newest_is_not_live(state, release),
         feedback_files=len(release.feedback),

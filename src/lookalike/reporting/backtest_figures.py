@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from lookalike.reporting.facts import CampaignBacktest, LearningPoint, ReportFacts, ScoredDay, Series
+from lookalike.evaluation.records import CampaignResult, Series
+from lookalike.reporting.facts import ReportFacts, ScoredDay
 from lookalike.reporting.figures import (
     BLUE,
     DOTTED,
@@ -16,6 +17,7 @@ from lookalike.reporting.figures import (
     line,
     predicted_against_observed,
 )
+from lookalike.training.records import LearningPoint
 
 # More points would only make the page slow.
 MAX_PLOTTED_CAMPAIGNS = 2000
@@ -31,8 +33,8 @@ def _learning(curve: list[LearningPoint], best_epoch: float) -> Spec:
     return figure(traces, {"title": "Epoch"}, {"title": "Log loss"}, shapes=[kept])
 
 
-def _campaigns(rows: list[CampaignBacktest], stories: dict[str, str]) -> Spec | None:
-    by_story: dict[str, list[CampaignBacktest]] = {}
+def _campaigns(rows: list[CampaignResult], stories: dict[str, str]) -> Spec | None:
+    by_story: dict[str, list[CampaignResult]] = {}
     for row in rows:
         if row.prior.auc is not None:
             by_story.setdefault(stories.get(row.campaign, "campaigns"), []).append(row)
@@ -83,7 +85,7 @@ def _running(days: Sequence[ScoredDay]) -> dict[str, Spec | None]:
     }
 
 
-def all_of(facts: ReportFacts, campaigns: list[CampaignBacktest]) -> dict[str, Spec | None]:
+def all_of(facts: ReportFacts, campaigns: list[CampaignResult]) -> dict[str, Spec | None]:
     """Returns the figures by the names that the templates use. `campaigns` are the backtest's, largest first."""
     return {
         "learning": _learning(facts.curve, facts.prior.best_epoch),

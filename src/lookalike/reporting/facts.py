@@ -1,21 +1,18 @@
-"""All that the report shows. Each record has the part of a stage's JSON file that the page needs."""
+"""All that the report shows. A summary here has the part of a stage's summary that the page needs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from lookalike.audiences.records import AudienceEntry, Correction
-from lookalike.core.metrics import CampaignMetrics, Metrics
+from lookalike.core.metrics import Metrics
 from lookalike.data.validation.checks import Check
 from lookalike.evaluation.drift import Drift
-from lookalike.evaluation.incumbent import IncumbentComparison
 from lookalike.evaluation.lift import Lifts
-from lookalike.evaluation.outcome_scores import OutcomeScores
 from lookalike.evaluation.promises import Promise
+from lookalike.evaluation.records import BacktestDetails, UncertaintyChecks
 from lookalike.studies.records import StudyTable
-
-# Named columns of equal length, such as "predicted" and "observed".
-type Series = dict[str, list[float]]
+from lookalike.training.records import LearningPoint
 
 
 @dataclass(frozen=True)
@@ -43,72 +40,6 @@ class GateSummary:
     verdict: str
     reason: str
     drift: Drift | None = None
-
-
-@dataclass(frozen=True)
-class LearningPoint:
-    epoch: float
-    train_logloss: float
-    validation_logloss: float | None
-
-
-@dataclass(frozen=True)
-class CampaignBacktest:
-    """`model` is "prior", "customized", or "dropped" where customization did worse."""
-
-    campaign: str
-    model: str
-    prior: CampaignMetrics
-    customized: CampaignMetrics
-
-
-@dataclass(frozen=True)
-class BacktestDetails:
-    top_percent: float
-    campaigns: list[CampaignBacktest]
-    baseline: Metrics
-    lift: Series
-    calibration: dict[str, Series]
-    incumbent: IncumbentComparison | None = None
-    outcomes: OutcomeScores | None = None
-
-
-@dataclass(frozen=True)
-class CountsCheck:
-    groups: int
-    inside: float
-
-
-@dataclass(frozen=True)
-class CampaignWidth:
-    campaign: str
-    clicks: int | None
-    logit_width: float
-
-
-@dataclass(frozen=True)
-class MethodChecks:
-    """The checks of one method of estimating uncertainty."""
-
-    mean_width: float
-    unseen_auroc: float | None
-    counts: CountsCheck | None
-    truth: dict[str, float | None] | None
-    histograms: dict[str, Series]
-    by_evidence: Series
-    campaigns: list[CampaignWidth]
-    reliability: Series
-
-
-@dataclass(frozen=True)
-class UncertaintyChecks:
-    """`method` is the one in use, and `id` the column by which earlier rows are counted."""
-
-    method: str
-    level: float
-    id: str
-    well_known_rows: int
-    methods: dict[str, MethodChecks]
 
 
 class ScoredDay(Protocol):

@@ -1,6 +1,6 @@
 """The figures of the report's part on uncertainty."""
 
-from lookalike.reporting.facts import CampaignWidth, Series, UncertaintyChecks
+from lookalike.evaluation.records import CampaignWidth, Series, UncertaintyChecks
 from lookalike.reporting.figures import (
     BLUE,
     GREY,

@@ -13,8 +13,9 @@ from lookalike.core.batches import Events
 from lookalike.history.blend import fit_blend
 from lookalike.history.training import HistoryTraining
 from lookalike.models.model import Model
-from lookalike.training.loop import Partner, TrainingRecord, validated_rows
+from lookalike.training.loop import Partner, validated_rows
 from lookalike.training.prior import train_prior
+from lookalike.training.records import TrainingRecord
 from lookalike.uncertainty import variance
 from lookalike.uncertainty.variance import PosteriorVariance
 

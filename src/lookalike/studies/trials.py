@@ -23,8 +23,8 @@ from lookalike.scoring.bundle import ModelBundle
 from lookalike.store.identity import mixed
 from lookalike.store.log import Log
 from lookalike.studies.records import Failure, Row, Scores, Trained, TrialResult
-from lookalike.training.loop import CurvePoint
 from lookalike.training.prior import train_prior
+from lookalike.training.records import LearningPoint
 
 # Blocks of users in the jackknife. Each costs one more pass of all metrics over the test rows.
 BLOCKS = 10
@@ -120,7 +120,7 @@ class Lab:
     def train(self, trial: Trial) -> Trained:
         """Trains and stores the trial's prior, unless it is stored already."""
 
-        def keep(point: CurvePoint, model: Model) -> None:
+        def keep(point: LearningPoint, model: Model) -> None:
             if point.epoch in trial.checkpoints:
                 self._store(trial.with_prior(epochs=int(point.epoch)), model, point.validation_logloss, point.epoch)
 

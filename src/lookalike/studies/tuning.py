@@ -22,8 +22,8 @@ from lookalike.models.registry import resolved
 from lookalike.studies.comparison import difference_cells
 from lookalike.studies.records import Row
 from lookalike.studies.trials import Lab, NamedTrial, StudyResult, Trial
-from lookalike.training.loop import CurvePoint
 from lookalike.training.prior import train_prior
+from lookalike.training.records import LearningPoint
 
 # Optuna counts in whole steps, and training is checked up to four times an epoch.
 STEPS_PER_EPOCH = 4
@@ -69,7 +69,7 @@ def _run(trial: optuna.Trial, lab: Lab, prior: PriorSettings, seconds: float) ->
     test = log.rows(Part.TEST)
     attempt = Attempt(settings={name: getattr(prior, name) for name in TUNED}, state=TrialState.COMPLETE)
 
-    def watch(point: CurvePoint, _: Model) -> None:
+    def watch(point: LearningPoint, _: Model) -> None:
         loss = point.validation_logloss or 0
         attempt.validation_logloss = min(loss, attempt.validation_logloss or np.inf)
         trial.report(loss, round(STEPS_PER_EPOCH * point.epoch))

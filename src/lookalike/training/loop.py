@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,6 +21,7 @@ from lookalike.models.recent_items import RecentItems
 from lookalike.training import regularization
 from lookalike.training.checkpoints import Checkpoint
 from lookalike.training.distributed import ALONE, WorkerGroup
+from lookalike.training.records import LearningPoint, TrainingRecord
 from lookalike.training.step import Trainer
 from lookalike.uncertainty.calibration import offset_for
 
@@ -46,46 +47,11 @@ BATCH_SIZES = (256, 4096)
 
 
 @dataclass(frozen=True)
-class CurvePoint:
-    """One point of the learning curve."""
-
-    epoch: float
-    train_logloss: float
-    validation_logloss: float | None
-    validation_auc: float | None
-
-
-@dataclass(frozen=True)
 class Partner:
     """The model that the trained one will be blended with: its validation `loss`, and the blend's for given logits."""
 
     loss: float
     blended_loss: Callable[[Array], float]
-
-
-@dataclass
-class TrainingRecord:
-    """How a training went, and how far it has come.
-
-    `stale` counts the validations since the loss last fell by `MIN_GAIN`, to `loss_to_beat`. `averages` counts the
-    weights that have been averaged. `blended_losses` has an entry for each validation, if there is a `Partner`.
-    """
-
-    checks: list[CurvePoint] = field(default_factory=list)
-    best_epoch: float = 0.0
-    best_loss: float | None = None
-    best_offset: float = 0.0
-    rows: int = 0
-    seconds: float = 0.0
-    stale: int = 0
-    loss_to_beat: float | None = None
-    averages: int = 0
-    resumed_at: float | None = None
-    blended_losses: list[float] = field(default_factory=list)
-
-    @property
-    def rows_per_second(self) -> float:
-        return self.rows / self.seconds
 
 
 def batch_size_for(settings: PriorSettings, rows: int, workers: int = 1) -> int:
@@ -123,7 +89,7 @@ class Training:
     in_order: bool = False
     checks_per_epoch: int = 4
     description: str | None = None
-    on_check: Callable[[CurvePoint, Model], None] | None = None
+    on_check: Callable[[LearningPoint, Model], None] | None = None
     checkpoint: Checkpoint | None = None
     group: WorkerGroup = ALONE
     partner: Partner | None = None
@@ -229,7 +195,7 @@ class Training:
         self.model.network.eval()
         model = self._centred(self.average)
         loss, area, blended_loss = self.group.agreed(self._validate(model))
-        check = CurvePoint(epoch, train_loss, loss, area)
+        check = LearningPoint(epoch, train_loss, loss, area)
         record = self.record
         if blended_loss is not None:
             record.blended_losses.append(blended_loss)
@@ -277,7 +243,7 @@ class Training:
     def _resume(self) -> None:
         progress = self.checkpoint.restore(self._tensors) if self.checkpoint else None
         if progress:
-            checks = [CurvePoint(**check) for check in progress["record"]["checks"]]
+            checks = [LearningPoint(**check) for check in progress["record"]["checks"]]
             self.record = TrainingRecord(**progress["record"] | {"checks": checks, "resumed_at": checks[-1].epoch})
             self.trainer.go_to(progress["steps"])
             self.trainer.set_precisions(self.average.precisions)

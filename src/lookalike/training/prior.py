@@ -14,7 +14,8 @@ from lookalike.models.layers.base import Shape
 from lookalike.models.model import Model
 from lookalike.models.registry import network_class, resolved
 from lookalike.training.distributed import ALONE, WorkerGroup
-from lookalike.training.loop import AVERAGES_PER_EPOCH, Training, TrainingRecord
+from lookalike.training.loop import AVERAGES_PER_EPOCH, Training
+from lookalike.training.records import TrainingRecord
 
 REPLAY_PER_NEW_ROW = 10
 REPLAY_LIMIT = 500_000

@@ -1,7 +1,5 @@
 """Scores the model and the baseline on the test rows."""
 
-from dataclasses import asdict
-
 import pyarrow as pa
 
 from lookalike.core.files import write_json
@@ -11,6 +9,7 @@ from lookalike.evaluation.backtest import backtest, baseline
 from lookalike.evaluation.forecasts import backtest_forecasts
 from lookalike.evaluation.incumbent import against_incumbent
 from lookalike.evaluation.outcomes import backtest_outcomes
+from lookalike.evaluation.records import BacktestDetails
 from lookalike.models.model import Model
 from lookalike.pipeline import groundwork_cache
 from lookalike.pipeline.context import Context, Summary
@@ -31,22 +30,21 @@ def run(context: Context) -> Summary:
     metrics = result.metrics(top_percent)
     lift = result.lift()
     calibration = result.calibration()
-    incumbent = against_incumbent(result)
-    details = {
-        "top_percent": top_percent,
-        "campaigns": [asdict(campaign) for campaign in result.by_campaign(top_percent)],
-        "baseline": baseline(log, top_percent, result.predictor.bundle),
-        "lift": lift,
-        "calibration": calibration,
-        "incumbent": as_json(incumbent) if incumbent else None,
-        "outcomes": as_json(outcomes) if outcomes else None,
-    }
+    details = BacktestDetails(
+        top_percent=top_percent,
+        campaigns=result.by_campaign(top_percent),
+        baseline=baseline(log, top_percent, result.predictor.bundle),
+        lift=lift,
+        calibration=calibration,
+        incumbent=against_incumbent(result),
+        outcomes=outcomes,
+    )
     result.predictor.bundle.save(context / paths.BACKTEST_MODEL)
     result.predictor.customizations.save(context / paths.BACKTEST_MODEL)
     if correction := backtest_forecasts(result):
         write_record(context / paths.CORRECTION, correction)
     write_json(context / paths.METRICS, metrics)
-    write_json(context / paths.BACKTEST, details)
+    write_json(context / paths.BACKTEST, as_json(details))
     write_tables([pa.table(lift)], context / paths.PLOTS / "lift.csv")
     write_tables([pa.table(calibration["customized"])], context / paths.PLOTS / "calibration.csv")
 

@@ -23,8 +23,9 @@ from lookalike.scoring.groundwork import Groundwork, train_from_nothing
 from lookalike.store.log import Log
 from lookalike.training.checkpoints import Checkpoint
 from lookalike.training.distributed import WorkerGroup
-from lookalike.training.loop import Partner, TrainingRecord
+from lookalike.training.loop import Partner
 from lookalike.training.prior import further_training, train_prior
+from lookalike.training.records import TrainingRecord
 from lookalike.workspace import paths
 
 CHECKPOINT_SECONDS = 5.0
