@@ -4,8 +4,10 @@ BIN := .venv/bin
 # The user's own uv, or else one that pip installs for this checkout alone.
 UV := $(or $(shell command -v uv),.venv-uv/bin/uv)
 INSTALL := $(UV) pip install --quiet --compile-bytecode
+# Many tests wait for a server, so a third process keeps two cores busy. Huge pages speed up their many imports.
+PYTEST := OMP_NUM_THREADS=1 GLIBC_TUNABLES=glibc.malloc.hugetlb=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
-.PHONY: run ui install test lint format bench constraints
+.PHONY: run ui install test test-all lint format bench constraints
 
 run: .venv/installed
 	@$(BIN)/lookalike run
@@ -15,9 +17,11 @@ ui: .venv/installed
 
 install: .venv/installed
 
-# Many tests wait for a server, so a third process keeps two cores busy.
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-all: .venv/installed-dev
+	$(PYTEST)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

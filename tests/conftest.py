@@ -8,7 +8,7 @@ from lookalike.core.batches import Part
 from lookalike.training.prior import train_prior
 from support import QUICK, SMALL, lookalike, options
 
-LONGEST = ("test_an_operators_day", "test_the_cases_on_a_real_ray", "test_a_kill_in_every_stage")
+LONGEST = ("test_an_operators_day", "test_the_cases_on_a_real_ray", "test_the_cases_on_a_real_database")
 
 
 @pytest.fixture(scope="session")
@@ -55,6 +55,7 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium)
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
     """Starts each of `make test`'s processes with a long test. At the end, one would leave the other core idle."""
     longest = [item for item in items if item.name.startswith(LONGEST)]

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from lookalike.compute.devices import CPU, assigned_device
-from lookalike.compute.threads import in_threads
+from lookalike.compute.threads import granted_cores, in_threads
 from lookalike.core.errors import InputError
 
 
@@ -29,6 +29,19 @@ def test_jobs_run_side_by_side_with_the_callers_modes_and_leave_its_threads_as_t
         assert in_threads(work, range(4)) == [(job, 1, True, CPU) for job in range(4)]
     with ThreadPoolExecutor(1) as later:
         assert torch.get_num_threads() == later.submit(torch.get_num_threads).result() == 2
+
+
+def test_granted_cores_run_jobs_side_by_side_and_are_not_granted_again_within_them(two_cores):
+    both = threading.Barrier(2, timeout=20)
+
+    def work(_):
+        both.wait()
+        return set(in_threads(lambda _: threading.get_ident(), range(3))) == {threading.get_ident()}
+
+    torch.set_num_threads(1)
+    with granted_cores.set(2):
+        assert in_threads(work, range(2)) == [True, True]
+    assert torch.get_num_threads() == 1
 
 
 def test_a_jobs_error_reaches_the_caller(two_cores):

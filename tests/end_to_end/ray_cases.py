@@ -80,6 +80,7 @@ def test_a_run_on_two_workers_matches_one_process(on_ray):
     assert (summary(on_ray, "compare")["variants"], summary(on_ray, "compare")["failed"]) == (2, 0)
 
 
+@pytest.mark.slow
 def test_training_survives_a_killed_worker_and_equals_one_process(cluster, log, settings, tmp_path):
     exact = replace(settings.prior, dropout=0, id_dropout=0, mixed_precision=False, epochs=2, batch_size=512)
     # The last batch has a single row, so one worker gets none.
@@ -103,6 +104,7 @@ def test_training_survives_a_killed_worker_and_equals_one_process(cluster, log, 
     np.testing.assert_allclose(together.logits(log.events, test), alone.logits(log.events, test), atol=0.02)
 
 
+@pytest.mark.slow
 def test_a_killed_task_runs_again_and_a_deadly_one_is_lost_alone(cluster, tmp_path):
     def work(folder, job):
         if job == "deadly" or (job == "unlucky" and not (folder / job).exists()):
@@ -130,6 +132,7 @@ def test_campaigns_are_customized_as_in_one_process(method, on_ray, log, prior):
     np.testing.assert_allclose(there.corrections.mean, here.corrections.mean, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_large_log_is_caught_up_on_and_measured_there_too(on_ray, log, prior, monkeypatch):
     monkeypatch.setattr("lookalike.training.prior.CLUSTER_ROWS", 1)
     monkeypatch.setattr("lookalike.uncertainty.variance.TASK_ROWS", 5000)

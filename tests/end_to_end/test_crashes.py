@@ -32,6 +32,7 @@ def is_running(process, stage):
         return False
 
 
+@pytest.mark.slow
 def test_a_kill_in_every_stage_leaves_the_release_whole_and_training_resumes(workspace):
     changes = {"simulator": {"seed": 1}, "prior": {"epochs": 30, "patience": 0}}
     params.edit(workspace / "params.yaml", changes)
@@ -69,7 +70,7 @@ cp -a . ../../failed && rm ../filler && "$0" -m lookalike run && cp -a . ../../r
 """
 
 
-@pytest.mark.parametrize("free_bytes", [0, 150_000])
+@pytest.mark.parametrize("free_bytes", [pytest.param(0, marks=pytest.mark.slow), 150_000])
 def test_a_full_disk_fails_the_run_and_loses_nothing(workspace, tmp_path, free_bytes):
     if subprocess.run("unshare -rm true", shell=True).returncode:
         pytest.skip("A small disk needs a mount namespace")

@@ -65,6 +65,7 @@ def test_a_night_warm_starts_once_can_be_rebuilt_and_stays_rolled_back(workspace
     assert "no earlier model" in lookalike("rollback", cwd=workspace, status=2).stderr
 
 
+@pytest.mark.slow
 def test_feedback_that_is_withdrawn_after_a_retrain_leaves_the_next_model(workspace):
     drop(workspace, "day.csv", further_events())
     lookalike("retrain", cwd=workspace)

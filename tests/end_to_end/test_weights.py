@@ -15,6 +15,7 @@ def sampled(events):
     return events.assign(stands_for=weight)[np.random.default_rng(0).random(len(events)) < 1 / weight]
 
 
+@pytest.mark.slow
 def test_a_weighted_sample_is_scored_and_forecast_like_the_whole_log(finished, tmp_path):
     snapshot = finished / "data/snapshot"
     sampled(pd.read_csv(snapshot / "events.csv")).to_csv(tmp_path / "events.csv", index=False)

@@ -4,12 +4,14 @@ Each command and its options stand in one module of this package, on that module
 the rest of Lookalike inside their functions, so that --help is instant.
 """
 
+import gc
 import sys
 
 import typer
 
 from lookalike.cli import audience, expand, init, operate, releases, run, score, serve, status, study, ui
 from lookalike.cli.options import StrictGroup
+from lookalike.compute.memory import collect_rarely
 from lookalike.core.errors import InputError, StageFailed, disk_full
 
 app = typer.Typer(
@@ -27,6 +29,7 @@ for module in (init, run, score, audience, expand, study, operate, releases, sta
 
 def main() -> None:
     """Runs the command line. Bad input exits with status 2, and a failed stage or a full disk with 1."""
+    collect_rarely()
     try:
         app()
     except InputError as error:
@@ -36,3 +39,6 @@ def main() -> None:
         if not (disk_full(error) or isinstance(error, StageFailed)):
             raise
         sys.exit(f"Error: {disk_full(error) or error}")
+    finally:
+        # On its way out, Python would otherwise search all imported code for garbage.
+        gc.freeze()

@@ -1,6 +1,7 @@
 """When to keep memory that is not in use, and when to give it back."""
 
 import ctypes
+import gc
 import mmap
 import platform
 import sys
@@ -16,12 +17,19 @@ KEPT_BYTES = 256 << 20
 """Freed memory that stays with the process: more than the tensors of a step with 4,096 rows."""
 LARGEST_REUSED_BYTES = 32 << 20
 """Larger blocks are mapped anew each time. This is the most that glibc allows."""
+ALLOCATIONS_PER_COLLECTION = 200_000
+"""With Python's default of 2,000, the collector spends a second of each command on modules that are being imported."""
 _mapped: WeakSet[mmap.mmap] = WeakSet()
 
 
 @cache
 def _glibc() -> ctypes.CDLL | None:
     return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def collect_rarely() -> None:
+    """Makes the garbage collector run less often. Only a process that Lookalike owns may call this."""
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
 
 
 def keep_freed_memory() -> None:

@@ -6,7 +6,7 @@ All of those release the interpreter's lock, so whole jobs side by side are fast
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 
 import torch
 
@@ -15,12 +15,16 @@ from lookalike.compute.progress import track
 MAX_THREADS = 4
 """More would mostly wait for the interpreter's lock. Further cores go to each thread's operations."""
 
+granted_cores: ContextVar[int | None] = ContextVar("granted_cores", default=None)
+"""The cores for jobs, in a process that keeps torch itself to fewer."""
+
 
 def in_threads[Job, Result](
     work: Callable[[Job], Result], jobs: Sequence[Job], title: str | None = None
 ) -> list[Result]:
     """Returns `work(job)` for each job, in order. It uses as many cores as torch may, and one thread beside a GPU."""
-    cores = torch.get_num_threads()
+    torch_threads = torch.get_num_threads()
+    cores = granted_cores.get() or torch_threads
     threads = min(cores, len(jobs), MAX_THREADS)
     if threads <= 1 or torch.cuda.is_initialized():
         return [work(job) for job in track(jobs, title)]
@@ -30,6 +34,7 @@ def in_threads[Job, Result](
     is_inference = torch.is_inference_mode_enabled()
 
     def as_the_caller(job: Job) -> Result:
+        granted_cores.set(None)
         with torch.autocast("cpu", torch.bfloat16, is_mixed, cache_enabled=False), torch.inference_mode(is_inference):
             return work(job)
 
@@ -40,4 +45,4 @@ def in_threads[Job, Result](
     finally:
         pool.shutdown(cancel_futures=True)
         # A thread's setting is also the default of all threads that start later.
-        torch.set_num_threads(cores)
+        torch.set_num_threads(torch_threads)

@@ -1,7 +1,7 @@
 """Trains a past model again, in a new workspace, from its record and DVC's cache."""
 
 import shutil
-import subprocess
+from contextlib import chdir
 from pathlib import Path
 
 from dvc.repo import Repo
@@ -12,6 +12,7 @@ from lookalike.core.files import FORMAT_VERSION, read_json
 from lookalike.data.records import read_record, write_record
 from lookalike.intake.deliveries import Deliveries
 from lookalike.pipeline import orders, scaffold, snapshot
+from lookalike.pipeline.execution import run_stage
 from lookalike.pipeline.manifests import manifests
 from lookalike.pipeline.registry import STAGES
 from lookalike.releases.models import ModelRecord
@@ -60,7 +61,8 @@ def rebuild(state: State, model: str, folder: Path) -> bool:
     orders.restore_from_snapshot(new)
     for name, manifest in manifests(Deliveries(new), settings, snapshot.read_order(workspace)).items():
         write_record(workspace / STAGES[name].manifest, manifest)
-    for name in REBUILT:
-        if subprocess.run(["sh", "stage.sh", name], cwd=workspace.root).returncode:
-            raise StageFailed(f"The stage {name} failed.")
+    with chdir(workspace.root):
+        for name in REBUILT:
+            if failure := run_stage(name):
+                raise StageFailed(failure.message)
     return new.model(new.require_live().model).weights == record.weights

@@ -1,15 +1,11 @@
 """What DVC calls for each stage, through a workspace's stage.sh, and what the runner starts as its worker."""
 
 import faulthandler
-import gc
 import os
 import sys
 from pathlib import Path
 
 from lookalike.pipeline import worker
-
-ALLOCATIONS_PER_COLLECTION = 200_000
-"""With Python's default of 2,000, the collector spends a second of each run on modules that are being imported."""
 
 
 def main(name: str, *arguments: str) -> int:
@@ -17,8 +13,10 @@ def main(name: str, *arguments: str) -> int:
     if name != "--worker" and worker.FOLDER_VARIABLE in os.environ:
         return worker.hand_over(name)
 
+    from lookalike.compute.memory import collect_rarely
+
     faulthandler.enable()
-    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+    collect_rarely()
     from lookalike.pipeline.execution import run_stage
     from lookalike.pipeline.registry import STUDIES
     from lookalike.releases.exports import export_live

@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 import uvicorn
 
+from lookalike.compute.threads import granted_cores
 from lookalike.core.errors import InputError
 from lookalike.releases.state import State
 from lookalike.service.reloader import Reloader, load_live
@@ -69,7 +70,8 @@ def run_server(folder: Path, host: str, port: int, workers: int = 1, gpu: bool =
         raise InputError("--gpu goes with one worker: each would hold its own copy of the model on the card.")
     elif not torch.cuda.is_available():
         raise InputError("--gpu was given, and torch finds no GPU on this machine.")
-    # A request is too small to share among threads, and their waiting would slow the next one.
+    # A large request's batches get the worker's share of the cores. A small one would only wait for torch's threads.
+    granted_cores.set(max(torch.get_num_threads() // workers, 1))
     torch.set_num_threads(1)
     # Stopping by an exception lets the workers finish their requests, and removes the metrics' folder.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
