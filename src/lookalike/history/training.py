@@ -138,10 +138,12 @@ class HistoryTraining:
         return logits
 
     def finished(self, coming: Array) -> HistoryModel:
-        """Returns the model, with the activity from before the day on which the rows `coming` begin."""
+        """Ends the training. Returns the model, with the activity from before the day on which `coming` begin."""
+        self.examples.clear()
         history = self.model.history
         history.learn(self.events, self.waiting, self.learned, history.design.clock.day_start(self.events, coming))
-        return replace(self.model, history=history.compacted())
+        self.model = replace(self.model, history=history.compacted())
+        return self.model
 
     def _replay(self, history: History, new: Array, keep: bool) -> Array:
         rows = np.r_[self.waiting, new]

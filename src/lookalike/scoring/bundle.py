@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from safetensors.numpy import load_file, save_file
 
+from lookalike.compute.memory import release_freed_memory
 from lookalike.config.history import HistorySettings
 from lookalike.core.arrays import NO_ROWS, Array, find
 from lookalike.core.batches import Events, Rows
@@ -188,6 +189,50 @@ def _groundwork(
     return Groundwork(training, variance.extended(parent.bundle.variance, parent.bundle.model, prior, events, new))
 
 
+def _measured(
+    prior: Model, events: Events, seen: Array, rows: HeldOutRows, by_time: bool, groundwork: Groundwork,
+    parent: Parent | None,
+) -> ModelBundle:  # fmt: skip
+    """Returns the bundle as the rows `measured` show it: before the prior catches up, and without offsets."""
+    label = events.label[rows.measured]
+    weight = events.weights(rows.measured)
+    logit = prior.logits(events, rows.measured)
+    data = CampaignData.of(events, np.r_[seen, rows.measured], rows.measured)
+    tuning, customized = tune(prior, data.recent() if groundwork.history else data, logit)
+    slope = calibration.fit_slope(logit, label, np.zeros(len(label), int), weight)
+    customized_slope = calibration.fit_slope(customized, label, events.campaigns(rows.measured), weight)
+    forecasts = [logit, customized]
+
+    history = None
+    blend = Blend()
+    if training := groundwork.history:
+        of_history = training.learn(rows.new) if len(rows.new) else training.forecast(rows.measured)
+        history = training.finished(rows.reserved)
+        members = [np.c_[blended(logit[:, None], [slope]), of_history]]
+        members.append(np.c_[blended(customized[:, None], [customized_slope]), of_history])
+        # Over a few days, customization has forecast rows from labels of their own day, which the history has not.
+        is_short = by_time and 0 < np.ptp(events.time[rows.measured]) < BLOCKS * SECONDS_PER_DAY
+        usual = parent.bundle.blend.weights if parent and training.is_warm else USUAL_WEIGHTS
+        blend = fit_blend(members[0 if is_short else 1], label, weight, usual)
+        forecasts = [blended(each, blend.weights) for each in members]
+
+    posterior = variance.corrected(groundwork.variance, prior, events, rows.measured, forecasts)
+    slopes = Calibration(slope, 0.0, customized_slope)
+    return ModelBundle(prior, tuning, slopes, posterior, rows.reserved, rows.judging, history, blend)
+
+
+def _with_offsets(bundle: ModelBundle, events: Events, rows: Array) -> ModelBundle:
+    """Returns the bundle with the offsets of its calibration and of its blend, from the held-out `rows`."""
+    slope = bundle.calibration.slope
+    logit = bundle.model.logits(events, rows)
+    offset = calibration.fit_offset(slope, logit, logit, events.label[rows], events.weights(rows))
+    blend = bundle.blend
+    if bundle.history:
+        mean = mean_logit(np.c_[slope * logit + offset, bundle.history.logits(events, rows)], blend.weights)
+        blend = replace(blend, offset=calibration.offset_keeping_mean(mean, sum(blend.weights)))
+    return replace(bundle, calibration=replace(bundle.calibration, offset=offset), blend=blend)
+
+
 def assemble_bundle(
     prior: Model,
     events: Events,
@@ -200,57 +245,32 @@ def assemble_bundle(
     caught_up: Model | None = None,
     groundwork: Groundwork | None = None,
 ) -> ModelBundle:
-    """Does the same with held-out rows that have their roles. `caught_up` is the prior after `rows.new`, if known."""
+    """Does what `build_bundle` does, with held-out rows that have their roles.
+
+    `caught_up` is the prior after `rows.new`, if that is known.
+    """
     groundwork = groundwork or _groundwork(prior, events, seen, by_time, history, parent)
-    label = events.label[rows.measured]
-    weight = events.weights(rows.measured)
-    logit = prior.logits(events, rows.measured)
-    data = CampaignData.of(events, np.r_[seen, rows.measured], rows.measured)
-    tuning, customized = tune(prior, data.recent() if history.enabled else data, logit)
-    slope = calibration.fit_slope(logit, label, np.zeros(len(label), int), weight)
-    customized_slope = calibration.fit_slope(customized, label, events.campaigns(rows.measured), weight)
-    forecasts = [logit, customized]
-
-    history_model = None
-    blend = Blend()
-    if training := groundwork.history:
-        of_history = training.learn(rows.new) if len(rows.new) else training.forecast(rows.measured)
-        history_model = training.finished(rows.reserved)
-        members = [np.c_[blended(logit[:, None], [slope]), of_history]]
-        members.append(np.c_[blended(customized[:, None], [customized_slope]), of_history])
-        # Over a few days, customization has forecast rows from labels of their own day, which the history has not.
-        is_short = by_time and 0 < np.ptp(events.time[rows.measured]) < BLOCKS * SECONDS_PER_DAY
-        usual = parent.bundle.blend.weights if parent and training.is_warm else USUAL_WEIGHTS
-        blend = fit_blend(members[0 if is_short else 1], label, weight, usual)
-        forecasts = [blended(each, blend.weights) for each in members]
-
-    posterior = variance.corrected(groundwork.variance, prior, events, rows.measured, forecasts)
-
-    model = prior
+    bundle = _measured(prior, events, seen, rows, by_time, groundwork, parent)
+    release_freed_memory()
     if len(rows.new):
-        briefly = parent is not None or blend.prior_weight < MINOR_WEIGHT
+        weight = bundle.blend.prior_weight
+        briefly = parent is not None or weight < MINOR_WEIGHT
         model, jitter = (
             (caught_up, 0.0) if caught_up else catch_up(prior, events, seen, rows.new, rows.stopping, briefly)
         )
-        posterior = variance.extended(posterior, prior, model, events, rows.new, blend.prior_weight**2 * jitter)
-        logit = model.logits(events, rows.stopping)
+        posterior = variance.extended(bundle.variance, prior, model, events, rows.new, weight**2 * jitter)
+        bundle = replace(bundle, model=model, variance=posterior)
+        release_freed_memory()
     else:
         # A campaign must not be weighed by the very rows that will guard it.
-        tuning = replace(tuning, weights={})
-    label = events.label[rows.stopping]
-    offset = calibration.fit_offset(slope, logit, logit, label, events.weights(rows.stopping))
-    bundle = ModelBundle(
-        model, tuning, Calibration(slope, offset, customized_slope), posterior, rows.reserved, rows.judging
-    )
-    if history_model is None:
+        bundle = replace(bundle, tuning=replace(bundle.tuning, weights={}))
+    bundle = _with_offsets(bundle, events, rows.stopping)
+    if bundle.history is None:
         return bundle
 
-    mean = mean_logit(np.c_[slope * logit + offset, history_model.logits(events, rows.stopping)], blend.weights)
-    blend = replace(blend, offset=calibration.offset_keeping_mean(mean, sum(blend.weights)))
-    until = history_model.history.design.clock.day_start(events, coming)
-    latest = history_model.advanced(events, rows.reserved, np.r_[seen, rows.new], until).history.changes()
-    latest_rows = np.sort(row_hashes(events, rows.reserved))
-    return replace(bundle, history=history_model, blend=blend, latest=latest, latest_rows=latest_rows)
+    until = bundle.history.history.design.clock.day_start(events, coming)
+    latest = bundle.history.advanced(events, rows.reserved, np.r_[seen, rows.new], until).history.changes()
+    return replace(bundle, latest=latest, latest_rows=np.sort(row_hashes(events, rows.reserved)))
 
 
 def update(bundle: ModelBundle, events: Events) -> ModelBundle:
