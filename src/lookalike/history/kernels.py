@@ -90,7 +90,8 @@ def keys_of(codes: Array, bounds: Array, rows: int, plan: Array) -> tuple[Array,
 
 @inlined
 def _prefetch_slot(slots: Array, wanted: Array, position: int) -> None:
-    prefetch(slots, np.int64(coming(wanted, position) & np.uint64(len(slots) - 1)), 1)
+    slot: Any = np.int64(coming(wanted, position) & np.uint64(len(slots) - 1))
+    prefetch(slots, slot, 1)
 
 
 @kernel
@@ -126,9 +127,9 @@ def add_entries(
 
 
 @inlined
-def _decay(rate: float, elapsed: float) -> np.float32:
+def _decay(rate: float, elapsed: np.float32) -> np.float32:
     """Returns exp(-rate elapsed). Most groups never forget, and are spared the exponential."""
-    return np.float32(np.exp(-np.float32(rate) * np.float32(elapsed))) if rate else ONE
+    return np.float32(np.exp(-np.float32(rate) * elapsed)) if rate else ONE
 
 
 @inlined
