@@ -75,6 +75,9 @@ def test_a_run_on_two_workers_matches_one_process(on_ray):
         assert set(sharded.user_id) == set(whole.user_id)
         np.testing.assert_allclose(sharded.ctr, whole.ctr, rtol=1e-4)
 
+
+@pytest.mark.slow
+def test_a_study_runs_its_trials_there(on_ray):
     budget = "studies.models=[lr, fm]", "studies.seeds=1", "studies.tries=1", "studies.max_events=4000"
     lookalike("study", "compare", *options(*budget), cwd=on_ray)
     assert (summary(on_ray, "compare")["variants"], summary(on_ray, "compare")["failed"]) == (2, 0)

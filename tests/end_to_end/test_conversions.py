@@ -115,6 +115,7 @@ def test_audiences_follow_their_objective_and_leave_out_only_those_who_have_met_
     assert true_value(for_value.user_id) > 1.05 * true_value(for_clicks.user_id)
 
 
+@pytest.mark.slow
 def test_late_orders_and_refunds_reach_the_next_nights_model(shop):
     """The last test, since it changes the workspace."""
     folder = shop.folder

@@ -103,6 +103,7 @@ def test_late_clicks_new_users_and_a_new_campaign_need_no_retrain(tables, tmp_pa
     assert pool == {*frames["users"].user_id[1:], "newcomer"}
 
 
+@pytest.mark.slow
 def test_the_report_shows_the_lift_over_the_random_slice(workspace):
     lookalike("run", *options("audiences.random_share=0.5", "audiences.top=40%"), cwd=workspace)
     audience = read_text_table(workspace / "outputs/audiences/c1.csv")

@@ -145,6 +145,7 @@ def mlflow_server(folder, port):
         server.wait()
 
 
+@pytest.mark.slow
 def test_outputs_follow_rollbacks_while_the_server_is_down_and_mlflow_catches_up(finished, copy, tmp_path, browser):
     from mlflow import MlflowClient
 
