@@ -3,12 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lookalike.core.arrays import to_logit
+from lookalike.core.arrays import row_loss, to_logit
 from lookalike.core.batches import Part
 from lookalike.customization.campaign_data import CampaignData
 from lookalike.customization.customize import customize
+from lookalike.history.training import HistoryTraining
 from lookalike.scoring.bundle import build_bundle
-from lookalike.scoring.groundwork import Groundwork, train_from_nothing
+from lookalike.scoring.groundwork import Groundwork, partner_of, train_from_nothing
 from lookalike.scoring.predictor import Predictor
 
 
@@ -29,6 +30,13 @@ def test_the_labels_of_the_rows_that_judge_a_bundle_change_nothing_that_is_judge
     np.testing.assert_array_equal(other.logits(log.events, rows), bundle.logits(log.events, rows))
     # Once it is live, its history has learned them.
     assert not np.allclose(*(each.latest_history.logits(log.events, rows) for each in (bundle, other)))
+
+
+def test_the_history_as_a_partner_beats_the_click_rate(log):
+    validation = log.rows(Part.VALIDATION)
+    partner = partner_of(HistoryTraining.start(log.events, log.rows(Part.OFFLINE), True, 0), validation)
+    label = log.events.label[validation]
+    assert partner.loss < row_loss(label, to_logit(label.mean())).mean()
 
 
 def test_a_stored_groundwork_gives_the_bundle_that_doing_it_again_does(log, settings, tmp_path):

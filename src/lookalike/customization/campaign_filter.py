@@ -129,7 +129,7 @@ def _weigh(shares: Array, loss: Array) -> Array:
     return np.asarray(weights / weights.sum(-1, keepdims=True))
 
 
-def _evidence(spreads: Array, rows: CampaignRows) -> Array:
+def _spread_sums(spreads: Array, rows: CampaignRows) -> Array:
     """Returns each field's sum of squared corrections, and how many of them the rows determine: [2, fields]."""
     mean, variance, _ = rows.run(spreads, np.array([(1, 0)], np.float32))
     field = rows.keys >> CODE_BITS
@@ -142,7 +142,7 @@ def fit_spreads(campaigns: list[CampaignRows], fields: int) -> Array:
     guess = min(FIELD_GUESS, TOTAL_GUESS / fields)
     spreads = np.full(fields, guess)
     for _ in range(SPREAD_ROUNDS):
-        squares, determined = sum(in_threads(partial(_evidence, spreads), campaigns), np.zeros((2, fields)))
+        squares, determined = sum(in_threads(partial(_spread_sums, spreads), campaigns), np.zeros((2, fields)))
         spreads = (squares + GUESS_WEIGHT * guess) / (determined + GUESS_WEIGHT)
     return spreads
 

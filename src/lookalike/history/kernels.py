@@ -158,8 +158,15 @@ def read(
                 start = at(ends, row * len(plan) + group)
                 end = at(ends, row * len(plan) + group + 1)
 
-                # Sums over the group's values. `learned` is the variance that their rows have removed.
-                mean = learned = count = recent_count = hits = recent_hits = last_seen = first_seen = ZERO
+                # Sums over the group's values. `removed` is how much of the prior variance their rows have removed.
+                mean = ZERO
+                removed = ZERO
+                count = ZERO
+                recent_count = ZERO
+                hits = ZERO
+                recent_hits = ZERO
+                last_seen = ZERO
+                first_seen = ZERO
                 for position in range(start, end):
                     prefetch(stored, coming(entries, position) * width, 1)
                     if at(entries, position) == EMPTY:
@@ -168,7 +175,7 @@ def read(
                     elapsed = max(np.float32(now) - at(stored, entry + LAST_SEEN), ZERO)
                     kept = _decay(rate, elapsed)
                     mean += kept * at(stored, entry + own + MEAN)
-                    learned += kept * kept * (prior - at(stored, entry + own + VARIANCE))
+                    removed += kept * kept * (prior - at(stored, entry + own + VARIANCE))
                     if is_shown:
                         recent = _decay(RECENT_RATE, elapsed)
                         last_seen = min(last_seen, elapsed) if count else elapsed
@@ -182,7 +189,7 @@ def read(
                 if end - start > 1:
                     share /= np.float32(end - start)
                     mean *= np.sqrt(share)
-                variance = prior - share * learned
+                variance = prior - share * removed
                 _add(found, sums, mean)
                 if plan[group, SIDE] > 0:
                     _add(found, sums + plan[group, SIDE], mean)

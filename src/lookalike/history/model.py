@@ -42,7 +42,7 @@ class HistoryModel:
 
     @cached_property
     def _sums(self) -> Array:
-        """The features that add up over the scopes. Any other belongs to one scope, and is zero in the rest."""
+        """The positions of the pair's features that have no count. Only these can get a part from a user or an ad."""
         layout = self.history.layout
         return np.flatnonzero((np.array(layout.scopes) == "pair") & (np.array(layout.counts) < 0))
 

@@ -122,8 +122,16 @@ class HistoryTraining:
             Examples(arrays[f"rows.{number}"], arrays[f"features.{number}"], period)
             for number, period in enumerate(about["periods"])
         )
-        progress = arrays["learned"], arrays["waiting"], examples, float(arrays["first_period"][0])
-        return HistoryTraining(events, about["seed"], about["is_warm"], model, *progress)
+        return HistoryTraining(
+            events=events,
+            seed=about["seed"],
+            is_warm=about["is_warm"],
+            model=model,
+            learned=arrays["learned"],
+            waiting=arrays["waiting"],
+            examples=examples,
+            first_period=float(arrays["first_period"][0]),
+        )
 
     def forecast(self, rows: Array) -> Array:
         """Returns the logits of `rows`, each as of the period before, and leaves the model as it is."""

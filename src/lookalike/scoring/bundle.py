@@ -217,7 +217,7 @@ def _measured(
         forecasts = [blended(each, blend.weights) for each in members]
 
     posterior = variance.corrected(groundwork.variance, prior, events, rows.measured, forecasts)
-    slopes = Calibration(slope, 0.0, customized_slope)
+    slopes = Calibration(slope=slope, customized_slope=customized_slope)
     return ModelBundle(prior, tuning, slopes, posterior, rows.reserved, rows.judging, history, blend)
 
 
@@ -253,12 +253,12 @@ def assemble_bundle(
     bundle = _measured(prior, events, seen, rows, by_time, groundwork, parent)
     release_freed_memory()
     if len(rows.new):
-        weight = bundle.blend.prior_weight
-        briefly = parent is not None or weight < MINOR_WEIGHT
+        prior_weight = bundle.blend.prior_weight
+        briefly = parent is not None or prior_weight < MINOR_WEIGHT
         model, jitter = (
             (caught_up, 0.0) if caught_up else catch_up(prior, events, seen, rows.new, rows.stopping, briefly)
         )
-        posterior = variance.extended(bundle.variance, prior, model, events, rows.new, weight**2 * jitter)
+        posterior = variance.extended(bundle.variance, prior, model, events, rows.new, prior_weight**2 * jitter)
         bundle = replace(bundle, model=model, variance=posterior)
         release_freed_memory()
     else:

@@ -64,7 +64,10 @@ def train_from_nothing(
     history: HistorySettings,
     train: PriorTraining | None = None,
 ) -> tuple[Model, TrainingRecord, Groundwork]:
-    """Trains on the rows `seen`. `train` trains the prior in another way than here and in one go."""
+    """Trains the history model and the prior on the rows `seen`.
+
+    `train` replaces `train_prior`, for a caller that needs checkpoints or a cluster.
+    """
     training = HistoryTraining.start(events, seen, by_time, settings.seed) if history.enabled else None
     # The heads for conversions may still gain where the clicks' blend does not.
     partner = partner_of(training, validation) if training and events.outcomes is None else None

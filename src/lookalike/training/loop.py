@@ -34,12 +34,14 @@ CENTRING_ROWS = 8192
 MIN_GAIN = 0.0002
 """The share by which the validation loss must fall to count as progress. Seeds differ by several times as much."""
 FAR_BEHIND = 0.005
+"""A model is far behind if its validation loss is this share above its partner's."""
 MIN_CONTRIBUTION = 0.001
-"""A model adds nothing if its loss is the first share above its partner's, their blend is less than the second share
-below that, and the blend has stopped gaining. On KuaiRand, three more epochs of such a prior gain 0.0002."""
+"""It contributes if the blend's loss is this share below the partner's. On KuaiRand, three more epochs of a prior that
+is far behind and does not contribute lower the blend's loss by 0.0002."""
 PACE_CHECKS = 2
+"""The validations over which the blend must gain MIN_GAIN to count as still gaining."""
 MIN_STEPS = 200
-"""The blend's pace is that of so many validations, after at least an epoch and so many steps."""
+"""The steps before a model is compared with its partner. An epoch of a small log has too few to show its pace."""
 STEPS_PER_EPOCH = 300
 """What the default batch size aims at, so that one learning rate suits any size of log."""
 BATCH_SIZES = (256, 4096)
