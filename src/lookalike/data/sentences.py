@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from lookalike.core.arrays import Array
 from lookalike.core.errors import InputError
+
+_model_lock = Lock()
+"""Columns are encoded in threads, and a tokenizer serves one at a time."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +30,8 @@ class SentenceModel:
 
     def embed(self, texts: list[str]) -> Array:
         """Returns a vector of length one for each text."""
-        return np.asarray(_loaded(self).encode(texts, normalize_embeddings=True, show_progress_bar=False))
+        with _model_lock:
+            return np.asarray(_loaded(self).encode(texts, normalize_embeddings=True, show_progress_bar=False))
 
 
 @lru_cache(maxsize=1)

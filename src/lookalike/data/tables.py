@@ -18,6 +18,7 @@ from lookalike.core.arrays import Array
 from lookalike.core.errors import InputError
 from lookalike.core.schema import Field, Schema, Side
 from lookalike.data import shapes, text
+from lookalike.data.column_threads import map_columns
 from lookalike.data.parsing import cells
 from lookalike.data.parsing.paths import date_in
 from lookalike.data.parsing.source import Source
@@ -155,6 +156,8 @@ class _ChunkReader:
         self.rows = rows
         self.raw = raw
         self.data = data
+        self.notes: dict[str, str] = {}
+        """By column. Threads finish in any order, so the source gets the notes afterwards."""
 
     def _sentence(self, column: str, positions: Array, problem: str) -> str:
         first = positions[:EXAMPLES]
@@ -175,24 +178,25 @@ class _ChunkReader:
             if not cells.are_few(strays):
                 advice = "are not numbers. If a comma or point is the cause, name the decimal mark in data.decimal"
                 raise InputError(self._sentence(column, positions, advice))
-            self.source.note(self._sentence(column, positions, "are not numbers, and count as missing"))
+            self.notes[column] = self._sentence(column, positions, "are not numbers, and count as missing")
         return values
 
     def fields(self, layout: Layout) -> dict[str, pa.Array]:
         lengths = Counter(field.column for field in layout.fields if field.element is not None)
         vectors = {column: self.read(column, cells.vectors, length) for column, length in lengths.items()}
-        clean = {}
-        for field in layout.fields:
+
+        def values_of(field: Field) -> pa.Array:
             column = layout.column_of(field)
             if field.element is not None:
-                clean[field.name] = pa.array(np.ascontiguousarray(vectors[column][:, field.element]))
-            elif field.kind == "number":
-                clean[field.name] = pa.array(self._numbers(column))
-            elif field.kind == "list":
-                clean[field.name] = self.read(column, cells.lists, field.separator)
-            else:
-                clean[field.name] = self.read(column, cells.categories)
-        return clean
+                return pa.array(np.ascontiguousarray(vectors[column][:, field.element]))
+            if field.kind == "number":
+                return pa.array(self._numbers(column))
+            if field.kind == "list":
+                return self.read(column, cells.lists, field.separator)
+            return self.read(column, cells.categories)
+
+        values = map_columns(values_of, layout.fields, len(self.rows))
+        return dict(zip((field.name for field in layout.fields), values, strict=True))
 
     def _is_conversion_kind(self) -> Array:
         kinds = pa.chunked_array([self.read(str(self.data.conversion), cells.categories)])
@@ -243,6 +247,8 @@ class _ChunkReader:
             clean[TIME] = self.read(layout.time, cells.times, data.time_format, data.timezone)
         if layout.event_id:
             clean[EVENT_ID] = self.read(layout.event_id, cells.categories)
+        for column in sorted(self.notes, key=self.source.required_position):
+            self.source.note(self.notes[column])
         return pa.table(clean)
 
     def counts(self) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from lookalike.core.batches import MISSING, UNKNOWN, Column, Rows
 from lookalike.core.errors import InputError
 from lookalike.core.files import read_versioned, write_versioned
 from lookalike.core.schema import SIDES, Field, Schema, Side
+from lookalike.data.column_threads import map_columns
 from lookalike.data.parsing.source import Source, normal
 from lookalike.data.tables import TIME, Layout, clean_chunks
 from lookalike.store.columns import load_array, load_columns, save_columns
@@ -127,7 +128,8 @@ class Catalog:
 
     def encode(self, table: pa.Table) -> Rows:
         """Returns clean rows as codes. An empty cell of a field that comes from a table takes the table's value."""
-        own = {name: self.encode_column(name, table) for name in self.fields_in(table)}
+        names = self.fields_in(table)
+        own = dict(zip(names, map_columns(partial(self.encode_column, table=table), names, len(table)), strict=True))
         for field in self.optional_columns:
             if field.name in own:
                 ids = own[str(self.schema.key(field.side))].codes
@@ -186,14 +188,17 @@ class Catalog:
 
     def extended(self, tables: Iterable[pa.Table]) -> Catalog:
         """Returns the catalog with codes for the clean tables' new values."""
-        codebooks = dict(self.codebooks)
         tables = list(tables)
-        for field in _coded_fields(self.schema):
-            if field.has_vocabulary:
-                empty = Vocabulary.empty(self.schema.matches_loosely(field))
-                known = self.dictionary(field.name) if field.name in codebooks else empty
-                codebooks[field.name] = known.extended([t[field.name] for t in tables if field.name in t.column_names])
-        return replace(self, codebooks=codebooks)
+        fields = [field for field in _coded_fields(self.schema) if field.has_vocabulary]
+
+        def extend(field: Field) -> Vocabulary:
+            empty = Vocabulary.empty(self.schema.matches_loosely(field))
+            known = self.dictionary(field.name) if field.name in self.codebooks else empty
+            return known.extended([table[field.name] for table in tables if field.name in table.column_names])
+
+        vocabularies = map_columns(extend, fields, sum(map(len, tables)))
+        extended = dict(zip((field.name for field in fields), vocabularies, strict=True))
+        return replace(self, codebooks={**self.codebooks, **extended})
 
     def read(self, source: Source) -> Iterator[tuple[list[pa.Array], Rows]]:
         """Yields each chunk's raw cells, and its encoded rows."""

@@ -10,11 +10,12 @@ from lookalike.config.schema import schema_of
 from lookalike.config.settings import Settings
 from lookalike.config.store import EncodeSettings
 from lookalike.core.arrays import Array
-from lookalike.core.batches import Events, Part
+from lookalike.core.batches import Column, Events, Part
 from lookalike.core.errors import InputError
 from lookalike.core.schema import Schema
 from lookalike.core.weights import unit_weight
 from lookalike.data import text
+from lookalike.data.column_threads import map_columns
 from lookalike.data.sentences import SentenceModel
 from lookalike.data.tables import EVENT_ID, INCUMBENT, LABEL, TABLE_OF_SIDE, TIME, WEIGHT
 from lookalike.store import identity
@@ -90,9 +91,12 @@ def _fit_bins(catalog: Catalog, tables: Tables, rows: Array, time: Array, count:
 
 def _encoded(catalog: Catalog, tables: Tables, ordered: Ordered) -> tuple[Catalog, Events]:
     events = tables["events"]
-    own = {
-        name: catalog.encode_column(name, events).take(ordered.rows).narrowed() for name in catalog.fields_in(events)
-    }
+    names = catalog.fields_in(events)
+
+    def in_order(name: str) -> Column:
+        return catalog.encode_column(name, events).take(ordered.rows).narrowed()
+
+    own = dict(zip(names, map_columns(in_order, names, len(events)), strict=True))
     catalog = with_side_tables(catalog, own, tables)
     own |= dated_fields(catalog, own, ordered.time, tables)
     activity = None

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from lookalike.core.arrays import Array, bounds_of
 from lookalike.core.schema import Schema
 from lookalike.data import text
+from lookalike.data.column_threads import map_columns
 from lookalike.data.tables import EVENT_ID, LABEL, TIME
 
 
@@ -30,8 +31,8 @@ def _cell_hashes(column: pa.ChunkedArray) -> Array:
 def row_hashes(table: pa.Table, columns: Iterable[str]) -> Array:
     """Returns a hash of each row's cells in these columns of a clean table."""
     hashes = np.zeros(len(table), np.uint64)
-    for name in columns:
-        hashes = mixed(hashes + _cell_hashes(table[name]))
+    for cell_hashes in map_columns(lambda name: _cell_hashes(table[name]), columns, len(table)):
+        hashes = mixed(hashes + cell_hashes)
     return hashes
 
 

@@ -3,17 +3,16 @@
 import shlex
 import warnings
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from lookalike.config.data import DataSettings
 from lookalike.core.arrays import Array
 from lookalike.core.errors import InputError, suggest
 from lookalike.core.schema import SIDES, Side
+from lookalike.data.column_threads import map_columns
 from lookalike.data.inference import kinds, leaks
 from lookalike.data.inference.labels import LabelledRows, labelled_rows
 from lookalike.data.inference.names import is_index
@@ -92,8 +91,7 @@ class FieldFinder:
             for column in sample.columns
             if is_index(column) or normal(column) not in taken
         ]
-        with ThreadPoolExecutor(pa.cpu_count()) as threads:
-            return list(threads.map(lambda place: self._judge(*place), columns))
+        return list(map_columns(lambda place: self._judge(*place), columns, len(self.events)))
 
     def _judge(self, table: str, column: str) -> Finding:
         if is_index(column):
