@@ -3,7 +3,8 @@ VERSION := $(shell cat .python-version)
 BIN := .venv/bin
 # The user's own uv, or else one that pip installs for this checkout alone.
 UV := $(or $(shell command -v uv),.venv-uv/bin/uv)
-INSTALL := $(UV) pip install --quiet --compile-bytecode
+INSTALL := $(UV) pip install --quiet
+export UV_COMPILE_BYTECODE ?= 1
 # Many tests wait for a server, so a third process keeps two cores busy. Huge pages speed up their many imports.
 PYTEST := OMP_NUM_THREADS=1 GLIBC_TUNABLES=glibc.malloc.hugetlb=1 $(BIN)/pytest --numprocesses 3 --dist worksteal
 
