@@ -10,7 +10,7 @@ from lookalike.config.schema import schema_of
 from lookalike.data.parsing.files import open_table
 from lookalike.data.public.datasets import dataset
 from lookalike.data.simulator import Market
-from lookalike.data.tables import known_columns, plan_layouts, read_table, write_table
+from lookalike.data.tables import clean_table, known_columns, plan_layouts
 from lookalike.store.encoding import encode_log
 
 FOLDERS = {"movielens": "movielens-1m-half"}
@@ -38,11 +38,10 @@ def clean_tables(folder, settings):
     sources = {
         table: [open_table(path, known_columns(schema, table)) for path in paths]
         for table in TABLES
-        if (paths := [path for path in sorted(folder.glob(f"{table}.*")) if path.suffix != ".arrows"])
+        if (paths := sorted(folder.glob(f"{table}.*")))
     }
-    for table, layout in plan_layouts(schema, sources).items():
-        write_table(sources[table], layout, settings.data, folder / f"{table}.arrows")
-    return {table: read_table(folder / f"{table}.arrows") for table in sources}
+    layouts = plan_layouts(schema, sources)
+    return {table: clean_table(sources[table], layouts[table], settings.data) for table in sources}
 
 
 def make_log(settings):

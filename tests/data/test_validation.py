@@ -1,8 +1,12 @@
 import pytest
 
+from lookalike.config.schema import schema_of
+from lookalike.core.errors import InputError
+from lookalike.data.parsing.files import open_table
 from lookalike.data.simulator import Market
+from lookalike.data.tables import clean_table, known_columns, plan_layouts
 from lookalike.data.validation.checks import KINDS
-from lookalike.data.validation.suite import validate
+from lookalike.data.validation.suite import check_tables
 from support import read_text_table
 
 
@@ -16,8 +20,15 @@ def raw(settings, tmp_path_factory):
 def checks_of(tables, settings, folder):
     for name, table in tables.items():
         table.to_csv(folder / f"{name}.csv", index=False)
-    files = {name: [(folder / f"{name}.csv", f"{name}.csv")] for name in tables}
-    return validate(files, settings.data, settings.validate, folder)
+    data = settings.data
+    schema = schema_of(data)
+    sources = {
+        name: [open_table(folder / f"{name}.csv", known_columns(schema, name), data.encoding, f"{name}.csv")]
+        for name in tables
+    }
+    layouts = plan_layouts(schema, sources)
+    clean = {name: clean_table(sources[name], layouts[name], data) for name in layouts}
+    return check_tables(clean, sources, layouts, data, settings.validate)
 
 
 def changed(table, rows, column, value):
@@ -32,8 +43,12 @@ def test_clean_data_passes_every_kind_of_check(raw, settings, tmp_path):
     assert {check.status for check in checks} == {"passed"}
 
 
+def test_a_missing_column_is_named(raw, settings, tmp_path):
+    with pytest.raises(InputError, match="events.csv has no column 'placement'"):
+        checks_of(raw | {"events": raw["events"].drop(columns="placement")}, settings, tmp_path)
+
+
 FAULTS = [
-    ("events", lambda t: t.drop(columns="placement"), "columns", "failed", "events.csv has no column 'placement'"),
     (
         "events",
         lambda t: changed(t, [3, 9], "click", "2"),

@@ -6,7 +6,7 @@ import mmap
 import platform
 import sys
 from functools import cache
-from pathlib import Path
+from typing import IO
 from weakref import WeakSet
 
 # The numbers of two options of glibc's mallopt, from malloc.h.
@@ -47,10 +47,9 @@ def release_freed_memory() -> None:
         library.malloc_trim(0)
 
 
-def map_file(path: Path) -> mmap.mmap:
-    """Maps a file into memory, for reading."""
-    with path.open("rb") as file:
-        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+def map_file(file: IO[bytes]) -> mmap.mmap:
+    """Maps a file into memory, for reading. The mapping outlives the file, and holds no descriptor."""
+    mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ, trackfd=False)
     _mapped.add(mapping)
     return mapping
 

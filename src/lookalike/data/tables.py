@@ -5,14 +5,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lookalike.compute.memory import map_file
 from lookalike.config.data import DataSettings
 from lookalike.core.arrays import Array
 from lookalike.core.errors import InputError
@@ -353,17 +351,3 @@ def _numbered_chunks(sources: Sequence[Source], layout: Layout, data: DataSettin
 def clean_table(sources: Sequence[Source], layout: Layout, data: DataSettings) -> pa.Table:
     """Returns all files as one table, in memory."""
     return pa.concat_tables(_numbered_chunks(sources, layout, data))
-
-
-def write_table(sources: Sequence[Source], layout: Layout, data: DataSettings, path: Path) -> None:
-    """Streams all files into one Arrow file, which `read_table` maps into memory."""
-    chunks = _numbered_chunks(sources, layout, data)
-    first = next(chunks)
-    with pa.ipc.new_stream(str(path), first.schema) as writer:
-        writer.write_table(first)
-        for chunk in chunks:
-            writer.write_table(chunk)
-
-
-def read_table(path: Path) -> pa.Table:
-    return pa.ipc.open_stream(pa.py_buffer(map_file(path))).read_all()

@@ -1,12 +1,14 @@
 """Clean tables as Parquet objects. Text is stored as it is spelled, and read back dictionary-encoded."""
 
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lookalike.compute.memory import map_file
 from lookalike.store.objects import Objects
 from lookalike.store.snapshots import Snapshot
 
@@ -48,13 +50,23 @@ def read_groups(file: pq.ParquetFile, groups: Iterable[int], columns: Sequence[s
     return pa.concat_tables(file.read_row_group(group, columns, use_threads=False) for group in groups)
 
 
-def read(objects: Objects, names: Iterable[str], columns: Sequence[str] | None = None) -> pa.Table:
-    """Returns one or more objects as one table."""
-    tables = []
+def _row_groups(objects: Objects, names: Iterable[str], columns: Sequence[str] | None) -> Iterator[pa.Table]:
     for name in names:
         with open_file(objects.path(name)) as file:
-            tables.append(read_groups(file, range(file.num_row_groups), columns))
-    return pa.concat_tables(tables)
+            for group in range(file.num_row_groups):
+                yield read_groups(file, [group], columns)
+
+
+def read(objects: Objects, names: Iterable[str], columns: Sequence[str] | None = None) -> pa.Table:
+    """Returns one or more objects as one table. It is mapped from a temporary file, so it need not fit in memory."""
+    parts = _row_groups(objects, names, columns)
+    first = next(parts)
+    with tempfile.TemporaryFile() as scratch:
+        with pa.ipc.new_stream(scratch, first.schema) as writer:
+            for part in chain([first], parts):
+                writer.write_table(part)
+        scratch.flush()
+        return pa.ipc.open_stream(pa.py_buffer(map_file(scratch))).read_all()
 
 
 def read_snapshot(objects: Objects, snapshot: Snapshot) -> dict[str, pa.Table]:

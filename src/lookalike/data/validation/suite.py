@@ -5,11 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
-
-from lookalike.data.parsing.files import open_table
-from lookalike.data.tables import SINCE, known_columns
 
 os.environ["GX_ANALYTICS_ENABLED"] = "false"
 
@@ -25,7 +21,6 @@ from tqdm import tqdm
 from lookalike.config.data import DataSettings, ValidateSettings
 from lookalike.config.schema import schema_of
 from lookalike.core.arrays import Array, groups
-from lookalike.core.errors import InputError
 from lookalike.core.schema import Schema
 from lookalike.data import text
 from lookalike.data.parsing.source import Source, normal
@@ -34,12 +29,10 @@ from lookalike.data.tables import (
     FILE,
     LABEL,
     ROW,
+    SINCE,
     Layout,
     examples,
-    plan_layouts,
-    read_table,
     table_keys,
-    write_table,
 )
 from lookalike.data.validation.checks import Check
 
@@ -269,35 +262,3 @@ def check_tables(
         for name, table in tables.items():
             checks += _apply(judge, _rules(name, tables, layouts[name], schema, limits), table, sources[name])
     return checks
-
-
-def validate(
-    files: Mapping[str, Sequence[tuple[Path, str]]],
-    data: DataSettings,
-    limits: ValidateSettings,
-    folder: Path,
-    layouts: dict[str, Layout] | None = None,
-) -> list[Check]:
-    """Reads each table's files, given with their names, into `folder` as <table>.arrows, and checks them."""
-    schema = schema_of(data)
-    try:
-        sources = {
-            table: [open_table(path, known_columns(schema, table), data.encoding, name) for path, name in named]
-            for table, named in files.items()
-        }
-        layouts = layouts or plan_layouts(schema, sources)
-        lacking = [
-            Check("columns", "failed", source.lacks(column))
-            for name, layout in layouts.items()
-            for source in sources[name]
-            for column in layout.columns
-            if source.position(column) is None
-        ]
-        if lacking:
-            return lacking
-        for name, layout in layouts.items():
-            write_table(sources[name], layout, data, folder / f"{name}.arrows")
-    except InputError as error:
-        return [Check("readable", "failed", str(error))]
-    tables = {name: read_table(folder / f"{name}.arrows") for name in layouts}
-    return check_tables(tables, sources, layouts, data, limits)
