@@ -15,6 +15,7 @@ from lookalike.core.batches import Part
 from lookalike.evaluation.backtest import backtest
 from lookalike.evaluation.coverage import Subject, check_uncertainty
 from lookalike.evaluation.truth import Truth
+from lookalike.scoring.groundwork import train_from_nothing
 from lookalike.training.prior import train_prior
 
 MARKETS = {
@@ -56,9 +57,11 @@ def main(titles):
         "AUROC", "Error, wide / narrow", "Mean `ctr` / true",
     )  # fmt: skip
     for title, log, settings, truth in cases(titles):
-        prior, _ = train_prior(log.events, log.rows(Part.OFFLINE), log.rows(Part.VALIDATION), settings.prior)
+        rows = log.rows(Part.OFFLINE), log.rows(Part.VALIDATION)
+        prior, _, groundwork = train_from_nothing(log.events, *rows, log.by_time, settings.prior, settings.history)
+        predictor = backtest(prior, log, settings, groundwork=groundwork).predictor
         subject = Subject.of(log)
-        checks = check_uncertainty(backtest(prior, log, settings).predictor, subject, truth[subject.rows])
+        checks = check_uncertainty(predictor, subject, truth[subject.rows])
         for method, found in checks.methods.items():
             true = found.truth
             row(

@@ -21,9 +21,10 @@ from lookalike.data.simulator import Market
 from lookalike.data.tables import TIME
 from lookalike.pipeline.gating import Champion, judge, reserved_share
 from lookalike.scoring.bundle import Parent, build_bundle
+from lookalike.scoring.groundwork import train_from_nothing
 from lookalike.scoring.predictor import Predictor
 from lookalike.store.encoding import Inheritance, encode_log, encode_more
-from lookalike.training.prior import further_training, train_prior
+from lookalike.training.prior import further_training
 
 COMPARED_EVERY = 4
 """Training from nothing costs the most, so it is done on the last night and every so many before."""
@@ -65,8 +66,11 @@ def train(tables, settings, parent=None):
             parent.bundle.model, log.events, rows[seen], rows[~seen], validation, settings.prior
         )
         prior, _ = training.run()
+        groundwork = None
     else:
-        prior, _ = train_prior(log.events, rows, validation, settings.prior)
+        prior, _, groundwork = train_from_nothing(
+            log.events, rows, validation, log.by_time, settings.prior, settings.history
+        )
     bundle = build_bundle(
         prior,
         log.events,
@@ -77,6 +81,7 @@ def train(tables, settings, parent=None):
         history=settings.history,
         may_judge=log.rows(Part.TEST),
         parent=parent and Parent(parent.bundle, inherited),
+        groundwork=groundwork,
     )
     learned = log.marks["fingerprint"][log.learned_rows(bundle.reserved)]
     return Champion(bundle, log.catalog, learned, log.events.time[-1]), log
