@@ -73,7 +73,7 @@ def test_a_model_scores_the_same_on_one_core_and_on_two(log, prior, two_cores):
 
 
 def test_campaigns_are_customized_the_same_on_one_core_and_on_two(log, prior, settings, two_cores):
-    # With nothing to catch up on, no training rounds differently.
+    # Reserving all rows skips catching up, whose floating-point results depend on the number of threads.
     settings = replace(settings, promote=replace(settings.promote, reserve=1))
     side_by_side = backtest(prior, log, settings).ctr
     torch.set_num_threads(1)
